@@ -89,8 +89,8 @@ func (d *Decoder) Recode(dst []byte, b Batch, codec Codec) ([]byte, error) {
 }
 
 // Filter appends to dst a batch of the records that keep accepts, at their own
-// offsets, with b's codec, flags, producer and leader epoch. If it accepts all,
-// that is b unchanged; if none, nothing is appended.
+// offsets, with b's codec, flags, producer and leader epoch. Its span runs from
+// the first of them to the last. If there are none, nothing is appended.
 func (d *Decoder) Filter(dst []byte, b Batch, keep func(Raw) bool) ([]byte, error) {
 	var kept Builder
 	err := d.Each(b, func(r Raw) error {
@@ -100,9 +100,9 @@ func (d *Decoder) Filter(dst []byte, b Batch, keep func(Raw) bool) ([]byte, erro
 		return nil
 	})
 	switch {
-	case err != nil || kept.Count() == 0:
+	case err != nil:
 		return dst, err
-	case kept.Count() == b.Count():
+	case kept.count > 0 && kept.count == b.Count() && kept.firstOffset == b.BaseOffset() && kept.lastOffset == b.LastOffset():
 		return append(dst, b...), nil
 	}
 	return kept.FinishLike(dst, b), nil
