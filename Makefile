@@ -1,0 +1,28 @@
+LIFEBOAT_CACHE ?= $(HOME)/.cache/lifeboat
+export LIFEBOAT_CACHE
+export PATH := $(LIFEBOAT_CACHE)/conda/bin:$(PATH)
+
+.PHONY: help build test race lint interop bench
+
+help: ## list these targets
+	@awk -F':.*## ' '/^[a-z]+:.*## / {printf "make %-8s %s\n", $$1, $$2}' Makefile
+
+build: ## build bin/lifeboat
+	CGO_ENABLED=0 go build -o bin/lifeboat ./cmd/lifeboat
+
+test: ## run the tests that need only Go
+	go test ./...
+
+race: ## run them under the race detector (needs a C compiler)
+	CGO_ENABLED=1 go test -race ./...
+
+lint: ## run golangci-lint and go vet
+	integration/install.sh lint
+	golangci-lint run ./...
+	go vet -tags interop,bench ./...
+
+interop: build ## test the binary against real servers and clients; RUN=regexp picks tests
+	LIFEBOAT_BIN=$(CURDIR)/bin/lifeboat go test -tags interop -count=1 -p 1 -timeout 30m -run '$(RUN)' ./integration/...
+
+bench: build ## measure beside the peers; ROWS=regexp picks rows, BENCH='-h' lists the options
+	LIFEBOAT_BIN=$(CURDIR)/bin/lifeboat go run -tags bench ./integration/bench -rows '$(ROWS)' $(BENCH)

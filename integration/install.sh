@@ -1,0 +1,66 @@
+#!/usr/bin/env bash
+# Installs what tests and benchmarks need into $LIFEBOAT_CACHE (default ~/.cache/lifeboat).
+# What is already there is left alone. Usage: install.sh NAME...
+set -euo pipefail
+
+here=$(cd "$(dirname "$0")" && pwd)
+cache=${LIFEBOAT_CACHE:-$HOME/.cache/lifeboat}
+mkdir -p "$cache"
+PATH=$cache/conda/bin:$PATH
+
+have() { command -v "$1" >/dev/null; }
+
+fail() {
+  echo "install.sh: $*" >&2
+  exit 1
+}
+
+# from_conda COMMAND PACKAGE
+from_conda() {
+  have "$1" && return
+  have micromamba || fail "$1 is missing: put it on PATH, or install micromamba and run this again"
+  local verb=create
+  [ -d "$cache/conda/conda-meta" ] && verb=install
+  micromamba "$verb" -q -y -p "$cache/conda" -c conda-forge "$2"
+}
+
+# from_apt COMMAND PACKAGE
+from_apt() {
+  have "$1" && return
+  { have apt-get && [ "$(id -u)" = 0 ]; } || fail "$1 is missing: install the package $2"
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq -y "$2"
+}
+
+# from_maven POM FOLDER. The folder appears only once it is whole.
+from_maven() {
+  [ -d "$cache/$2" ] && return
+  from_apt mvn maven
+  local work
+  work=$(mktemp -d "$cache/tmp.XXXXXX")
+  cp "$1" "$work/pom.xml"
+  mvn -q -B -f "$work/pom.xml" dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory="$work/jars"
+  mv -T "$work/jars" "$cache/$2" || [ -d "$cache/$2" ]
+  rm -rf "$work"
+}
+
+oso() {
+  [ -x "$cache/oso-0.25.2" ] && return
+  have cargo || fail "the backup peer is written in Rust: install cargo, or benchmark with BENCH=-alone"
+  mkdir -p "$cache/oso-build"
+  cp -r "$here/peers/oso/." "$cache/oso-build"
+  cargo build --release --manifest-path "$cache/oso-build/Cargo.toml"
+  mv "$cache/oso-build/target/release/oso" "$cache/oso-0.25.2"
+  rm -rf "$cache/oso-build"
+}
+
+for name in "$@"; do
+  case $name in
+    lint) from_conda golangci-lint golangci-lint=2.12 ;;
+    minio) from_conda minio minio-server ;;
+    kcat) from_apt kcat kcat ;;
+    kafka) from_maven "$here/peers/kafka/pom.xml" kafka-4.3.1 ;;
+    oso) oso ;;
+    *) fail "nothing is called $name" ;;
+  esac
+done
