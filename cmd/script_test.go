@@ -2,9 +2,9 @@ package cmd
 
 import (
 	"errors"
-"os"
-"os/exec"
-"strconv"
+	"os"
+	"os/exec"
+	"strconv"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"

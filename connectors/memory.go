@@ -130,6 +130,13 @@ func (m *Memory) put(whole []byte) {
 	}
 }
 
+// Short reports whether a source is waiting for memory.
+func (m *Memory) Short() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.released != nil
+}
+
 // Pressure returns a channel that receives when a source has to wait for
 // memory, which is the time to flush, and a function that ends the watch.
 func (m *Memory) Pressure() (<-chan struct{}, func()) {

@@ -16,7 +16,7 @@ import (
 type decoder struct {
 	file, dir string
 	expand    bool
-	skip string // a top-level key to pass over
+	skip      string              // a top-level key to pass over
 	known     map[string][]string // what each kind of `ref` may name; nil allows anything
 
 	values, text int

@@ -47,7 +47,7 @@ func (p *Pipeline) Run(ctx context.Context) error {
 func (p *Pipeline) Close() error { return errors.Join(p.Source.Close(), p.Sink.Close()) }
 
 func (p *Pipeline) retry(ctx context.Context) error {
-	pause := backoff{first: 100 * time.Millisecond, longest: 15 * time.Second}
+	pause := backoff{first: 50 * time.Millisecond, longest: 15 * time.Second}
 	var failingSince time.Time
 	for {
 		began := time.Now()

@@ -22,7 +22,7 @@ type Process struct {
 	Watch func(*Pipeline) func()
 
 	makeMemory sync.Once
-	memory *connectors.Memory
+	memory     *connectors.Memory
 }
 
 // Run runs the named pipelines, and returns each one's last result in the order
@@ -124,4 +124,3 @@ func (p *Process) build(name string, once bool) (*Pipeline, error) {
 }
 
 var levels = map[connectors.Severity]slog.Level{connectors.Note: slog.LevelInfo, connectors.Missing: slog.LevelWarn, connectors.Failed: slog.LevelError}
-

@@ -1,10 +1,10 @@
 package engine
 
 import (
-"errors"
-"slices"
+	"errors"
+	"slices"
 
-"lifeboat/connectors"
+	"lifeboat/connectors"
 )
 
 // A Status is the outcome of a run.
