@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"lifeboat/internal/kafkaclient"
 )
 
 // An Inventory is what a source holds at one moment.
@@ -18,6 +20,15 @@ type Inventory struct {
 	// Groups have their commits read before the topics' ends and not clamped to
 	// them. Only a [Copier] is given groups.
 	Groups []Group
+	// ACLs are all of the cluster's rules. Only a [Copier] is given them, and
+	// ACLsErr says why if the cluster has rules that could not be read.
+	ACLs    []ACL
+	ACLsErr error
+
+	// Cluster is how to reach the source, and Include and Exclude are its topic
+	// patterns, if the source is a live cluster.
+	Cluster          *kafkaclient.Config
+	Include, Exclude Patterns
 
 	// Snapshot is the id of the snapshot described, if the source is a backup.
 	Snapshot string
@@ -70,6 +81,17 @@ type Group struct {
 type Commit struct {
 	Offset   int64
 	Metadata string
+}
+
+// An ACL is one access rule, spelled as Kafka's tools do: TOPIC, PREFIXED, READ, ALLOW.
+type ACL struct {
+	ResourceType string `json:"resource_type"`
+	ResourceName string `json:"resource_name"`
+	PatternType  string `json:"pattern_type"`
+	Principal    string `json:"principal"`
+	Host         string `json:"host"`
+	Operation    string `json:"operation"`
+	Permission   string `json:"permission"`
 }
 
 // A TopicID is Kafka's identity for one life of a topic.
