@@ -1,0 +1,213 @@
+package state
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"lifeboat/connectors"
+	"lifeboat/internal/batch"
+	"lifeboat/internal/kafkaclient"
+)
+
+var errNoTopic = fmt.Errorf("the topic does not exist: %w", kerr.UnknownTopicOrPartition)
+
+// Refresh reads all that was written before the call. A cluster without the
+// state topic has no records.
+func (s *Store) Refresh(ctx context.Context) error {
+	err := s.talk(ctx, "reading", func() error {
+		end, err := s.end(ctx)
+		for err == nil && s.position() < end {
+			err = s.fetch(ctx)
+		}
+		return err
+	})
+	if errors.Is(err, errNoTopic) {
+		return nil
+	}
+	return err
+}
+
+// Put writes records outside any transaction, and shows them at once.
+func (s *Store) Put(ctx context.Context, c *Changes) error {
+	if c.Empty() {
+		return nil
+	}
+	return s.talk(ctx, "writing", func() error {
+		entries := c.entries
+		for _, b := range c.Batches() {
+			base, err := s.produce(ctx, b)
+			if err != nil {
+				return err
+			}
+			written := entries[:b.Count()]
+			entries = entries[len(written):]
+			for i := range written {
+				written[i].offset = base + int64(i)
+			}
+			s.mu.Lock()
+			s.apply(written)
+			s.mu.Unlock()
+		}
+		return nil
+	})
+}
+
+// Close disconnects. A later call connects again.
+func (s *Store) Close() {
+	s.io.Lock()
+	defer s.io.Unlock()
+	if s.conn != nil {
+		s.conn.Close()
+	}
+}
+
+func (s *Store) talk(ctx context.Context, doing string, requests func() error) error {
+	s.io.Lock()
+	defer s.io.Unlock()
+	err := s.connect(ctx)
+	if err == nil {
+		if err = requests(); err != nil {
+			s.conn.Close() // the leader may have moved
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s the topic %s: %w", doing, connectors.StateTopic, err)
+	}
+	return nil
+}
+
+func (s *Store) connect(ctx context.Context) error {
+	if s.conn != nil && s.conn.Err() == nil {
+		return nil
+	}
+	md, err := s.client.Metadata(ctx, []string{connectors.StateTopic})
+	if err != nil {
+		return err
+	}
+	topic := md.Topics[connectors.StateTopic]
+	if errors.Is(topic.Err, kerr.UnknownTopicOrPartition) {
+		s.reset([16]byte{})
+		return errNoTopic
+	}
+	addr, _, err := md.Leader(connectors.StateTopic, 0)
+	if err != nil {
+		return err
+	}
+	if topic.ID != s.topicID {
+		s.reset(topic.ID)
+	}
+	s.conn, err = s.client.Dial(ctx, addr)
+	return err
+}
+
+func (s *Store) reset(topicID [16]byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.topicID, s.next = topicID, 0
+	clear(s.entries)
+	clear(s.open)
+}
+
+func (s *Store) position() int64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.next
+}
+
+// end asks with ListOffsets because, unlike a fetch, that fails while a new
+// leader's high watermark is still behind.
+func (s *Store) end(ctx context.Context) (int64, error) { return s.listOffset(ctx, -1) }
+
+func (s *Store) listOffset(ctx context.Context, timestamp int64) (int64, error) {
+	partition := kmsg.NewListOffsetsRequestTopicPartition()
+	partition.Timestamp = timestamp
+	req := kmsg.NewPtrListOffsetsRequest()
+	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: connectors.StateTopic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{partition}}}
+	resp, err := s.conn.Request(ctx, req)
+	if err != nil {
+		return 0, err
+	}
+	for _, t := range resp.(*kmsg.ListOffsetsResponse).Topics {
+		for _, p := range t.Partitions {
+			return p.Offset, kerr.ErrorForCode(p.ErrorCode)
+		}
+	}
+	return 0, kerr.UnknownTopicOrPartition
+}
+
+func (s *Store) fetch(ctx context.Context) error {
+	from := s.position()
+	log, err := Fetch(ctx, s.conn, connectors.Partition{Topic: connectors.StateTopic}, s.topicID, from, 4<<20)
+	if errors.Is(err, kerr.OffsetOutOfRange) {
+		// The log start has moved up, as Kafka's cleaner may move it.
+		start, err := s.listOffset(ctx, -2)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.next = start
+		return err
+	}
+	for i := 0; err == nil && i < len(log); i++ {
+		err = s.consume(log[i])
+	}
+	if err == nil && s.position() <= from {
+		return fmt.Errorf("nothing came back at offset %d: %w", from, kerr.OffsetNotAvailable)
+	}
+	return err
+}
+
+// Fetch returns a partition's batches from an offset on, committed or not, with their CRCs checked.
+func Fetch(ctx context.Context, conn *kafkaclient.Conn, p connectors.Partition, id [16]byte, offset int64, maxBytes int32) ([]batch.Batch, error) {
+	partition := kmsg.NewFetchRequestTopicPartition()
+	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = p.Index, offset, maxBytes
+	req := kmsg.NewPtrFetchRequest()
+	req.Topics = []kmsg.FetchRequestTopic{{Topic: p.Topic, TopicID: id, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
+	raw, err := conn.Request(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	resp := raw.(*kmsg.FetchResponse)
+	for _, t := range resp.Topics {
+		for i := range t.Partitions {
+			if err := kerr.ErrorForCode(t.Partitions[i].ErrorCode); err != nil {
+				return nil, err
+			}
+			return split(t.Partitions[i].RecordBatches)
+		}
+	}
+	return nil, kerr.ErrorForCode(resp.ErrorCode)
+}
+
+func split(log []byte) (batches []batch.Batch, err error) {
+	for {
+		var b batch.Batch
+		if b, log, err = batch.Next(log); errors.Is(err, batch.ErrIncomplete) {
+			return batches, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if err := b.Verify(); err != nil {
+			return nil, err
+		}
+		batches = append(batches, b)
+	}
+}
+
+func (s *Store) produce(ctx context.Context, b batch.Batch) (base int64, err error) {
+	req := kmsg.NewPtrProduceRequest()
+	req.Acks, req.TimeoutMillis = -1, 15_000
+	req.Topics = []kmsg.ProduceRequestTopic{{Topic: connectors.StateTopic, TopicID: s.topicID, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: b}}}}
+	resp, err := s.conn.Request(ctx, req)
+	if err != nil {
+		return 0, err
+	}
+	for _, t := range resp.(*kmsg.ProduceResponse).Topics {
+		for i := range t.Partitions {
+			return t.Partitions[i].BaseOffset, kafkaclient.Error(t.Partitions[i].ErrorCode, t.Partitions[i].ErrorMessage)
+		}
+	}
+	return 0, kerr.UnknownTopicOrPartition
+}

@@ -1,0 +1,270 @@
+package state
+
+import (
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"lifeboat/connectors"
+	"lifeboat/mirror/offsetmap"
+)
+
+// version starts every key. A store that meets a later one refuses to go on.
+const version = "v1/"
+
+// A Key names a record whose value is a T in JSON.
+type Key[T any] string
+
+func key(kind string, parts ...string) string {
+	for _, part := range parts {
+		kind += "/" + url.PathEscape(part)
+	}
+	return version + kind
+}
+
+// TopicKey names the record of a target topic.
+func TopicKey(topic string) Key[Topic] { return Key[Topic](key("topic", topic)) }
+
+// PartitionKey names the record of a target partition.
+func PartitionKey(topic string, index int32) Key[Partition] {
+	return Key[Partition](key("partition", topic, strconv.Itoa(int(index))))
+}
+
+func chunkKey(topic string, index int32, number int64) string {
+	return key("map", topic, strconv.Itoa(int(index)), strconv.FormatInt(number, 10))
+}
+
+// GroupKey names the record of a group's commits on a target topic.
+func GroupKey(topic, group string) Key[Group] { return Key[Group](key("group", topic, group)) }
+
+// RunKey names the record of the process that last started a mirror.
+func RunKey(pipeline string) Key[Run] { return Key[Run](key("run", pipeline)) }
+
+// BeatKey names the record of a mirror's last look at its source.
+func BeatKey(pipeline string) Key[Beat] { return Key[Beat](key("beat", pipeline)) }
+
+// FailoverKey names the record that fences a mirror.
+func FailoverKey(pipeline string) Key[Failover] { return Key[Failover](key("failover", pipeline)) }
+
+// ACLKey names the record of the ACLs that a mirror has copied.
+func ACLKey(pipeline string) Key[ACLs] { return Key[ACLs](key("acls", pipeline)) }
+
+// A Topic says whose copy a target topic is. It counts only while ID is the topic's.
+type Topic struct {
+	Pipeline string             `json:"pipeline"`
+	ID       connectors.TopicID `json:"id"`
+	// Ready is false while a mirror is still creating the topic.
+	Ready bool `json:"ready"`
+	// Serial rises each time that a copy into the topic starts afresh. Partition
+	// and group records with another serial are void.
+	Serial     int64 `json:"serial"`
+	Partitions int32 `json:"partitions"`
+	// Floor is where each partition ended when the copy began, if not all at 0.
+	Floor []int64 `json:"floor,omitempty"`
+	// Original is set when the bundled broker keeps the source's offsets, raised by Floor.
+	Original bool `json:"original,omitempty"`
+
+	SourceCluster string             `json:"source_cluster"`
+	SourceTopic   string             `json:"source_topic"`
+	SourceID      connectors.TopicID `json:"source_id"`
+	// Via lists the clusters that the records passed through before the source.
+	Via []string `json:"via,omitempty"`
+	// Configs are the overrides that the topic has once nothing is held back.
+	Configs map[string]string `json:"configs,omitempty"`
+
+	// Plan is set for a restore.
+	Plan *Plan `json:"plan,omitempty"`
+	// Round counts the failbacks that led to this copy.
+	Round int `json:"round,omitempty"`
+	// Continues is set when a failback goes on from records that both sides share.
+	Continues bool `json:"continues,omitempty"`
+	// Done is set when the restore has ended, or the mirror has failed over.
+	Done bool `json:"done,omitempty"`
+}
+
+// FloorOf returns where a partition ended when the copy began.
+func (t *Topic) FloorOf(index int32) int64 {
+	if int(index) < len(t.Floor) {
+		return t.Floor[index]
+	}
+	return 0
+}
+
+// A Plan fixes which records a restore writes.
+type Plan struct {
+	Snapshot  string `json:"snapshot"`
+	Selection string `json:"selection,omitempty"`
+	Transform string `json:"transform,omitempty"`
+}
+
+// Progress is how far a partition has been copied. The bundled broker keeps it
+// with the data, and its copy then overrules the state topic's.
+type Progress struct {
+	Serial   int64               `json:"serial"`
+	Position connectors.Position `json:"position,omitzero"`
+	// End is the target offset that corresponds to Position.
+	End int64 `json:"end"`
+	// Marked is set when the marker of a transaction of ours follows End.
+	Marked bool `json:"marked,omitempty"`
+	// Tail is the offsets just below End that hold no record.
+	Tail int64 `json:"tail,omitempty"`
+	// Oldest and Newest are the least and greatest of the batches' latest timestamps.
+	Oldest int64 `json:"oldest,omitempty"`
+	Newest int64 `json:"newest,omitempty"`
+	Bytes  int64 `json:"bytes,omitempty"`
+	// NullKeys counts records without a key in a compacted topic.
+	NullKeys int64 `json:"null_keys,omitempty"`
+	// Gaps are the latest ranges that the source lost before they were copied.
+	Gaps []connectors.Break `json:"gaps,omitempty"`
+}
+
+// A Partition is the checkpoint of one target partition.
+type Partition struct {
+	Progress
+	Map offsetmap.Map `json:"map,omitzero"`
+
+	// SourceEnd is the source's end when the mirror last looked.
+	SourceEnd int64 `json:"source_end,omitempty"`
+	// Complete is an earlier time at which the copy held all that the source did.
+	Complete time.Time `json:"complete,omitzero"`
+	// Stuck says why the partition is not being copied for now.
+	Stuck string `json:"stuck,omitempty"`
+	// Stopped says why it will not be copied until it is resynced.
+	Stopped string `json:"stopped,omitempty"`
+	// Stranded is the target's offsets that the source of a failback never got.
+	Stranded *Range `json:"stranded,omitempty"`
+}
+
+// A Range is the offsets from From up to but not including To.
+type Range struct {
+	From int64 `json:"from"`
+	To   int64 `json:"to"`
+}
+
+func (r Range) String() string { return fmt.Sprintf("%d to %d", r.From, r.To-1) }
+
+// A Group is a group's commits on one topic.
+type Group struct {
+	Serial  int64            `json:"serial"`
+	Commits map[int32]Commit `json:"commits"`
+}
+
+// A Commit is recorded before it is sent, so the target holds either Sent or
+// Replaced unless somebody else has committed since.
+type Commit struct {
+	Source   int64  `json:"source"`
+	Metadata string `json:"metadata,omitempty"`
+	Sent     int64  `json:"sent"`
+	Replaced int64  `json:"replaced"`
+}
+
+// A Run is the process that last started a mirror, and the mirror's settings.
+type Run struct {
+	ID            string   `json:"id"`
+	SourceCluster string   `json:"source_cluster"`
+	Include       []string `json:"include,omitempty"`
+	Exclude       []string `json:"exclude,omitempty"`
+	Transform     string   `json:"transform,omitempty"`
+	// Sink is the sink's config in JSON.
+	Sink string `json:"sink"`
+	// TransactionalID is empty if the mirror uses no transactions.
+	TransactionalID string `json:"transactional_id,omitempty"`
+}
+
+// A Beat is a mirror's last look at its source.
+type Beat struct {
+	Seen time.Time `json:"seen"`
+	// Halted holds the target topics that are not being followed.
+	Halted map[string]Halt `json:"halted,omitempty"`
+}
+
+// A Halt says why a topic is not being followed, and when it last was.
+type Halt struct {
+	Reason string    `json:"reason"`
+	Seen   time.Time `json:"seen,omitzero"`
+}
+
+// SeenOf returns when the source ends of a topic's partitions were last read.
+func (b *Beat) SeenOf(topic string) time.Time {
+	if halt, ok := b.Halted[topic]; ok {
+		return halt.Seen
+	}
+	return b.Seen
+}
+
+// A Failover fences a mirror for good.
+type Failover struct {
+	Time time.Time `json:"time"`
+	// Round is the highest of its topics' rounds.
+	Round int `json:"round,omitempty"`
+	// Done is false until groups and configs are in place.
+	Done bool `json:"done"`
+}
+
+// ACLs are the bindings that a mirror keeps at the target.
+type ACLs struct {
+	// Created are the ones that it made, and removes when the source does.
+	Created []ACL `json:"created,omitempty"`
+	// Held are the grants to write, which wait for the failover.
+	Held []ACL `json:"held,omitempty"`
+}
+
+// An ACL is one binding, with Kafka's numbers for its enumerations.
+type ACL struct {
+	Resource   int8   `json:"resource"`
+	Name       string `json:"name"`
+	Pattern    int8   `json:"pattern"`
+	Principal  string `json:"principal"`
+	Host       string `json:"host"`
+	Operation  int8   `json:"operation"`
+	Permission int8   `json:"permission"`
+}
+
+// Topics returns every topic record, by target topic.
+func (s *Store) Topics() (map[string]Topic, error) { return list[Topic](s, key("topic")) }
+
+// Runs returns every mirror's run record, by pipeline.
+func (s *Store) Runs() (map[string]Run, error) { return list[Run](s, key("run")) }
+
+// Groups returns every group record, by target topic and then by group.
+func (s *Store) Groups() (map[string]map[string]Group, error) {
+	all, err := list[Group](s, key("group"))
+	groups := map[string]map[string]Group{}
+	for name, g := range all {
+		topic, group, _ := strings.Cut(name, "/") // a topic's name has no slash
+		if groups[topic] == nil {
+			groups[topic] = map[string]Group{}
+		}
+		groups[topic][group] = g
+	}
+	return groups, err
+}
+
+// Partition returns a partition's checkpoint, or that of a copy which has not begun.
+func (s *Store) Partition(name string, topic *Topic, index int32) (Partition, error) {
+	p, ok, err := Get(s, PartitionKey(name, index))
+	if !ok || p.Serial != topic.Serial {
+		p = Partition{Progress: Progress{Serial: topic.Serial, End: topic.FloorOf(index)}}
+	}
+	return p, err
+}
+
+// Chunks returns the sealed chunks of a partition's offset map.
+func (s *Store) Chunks(topic string, index int32) offsetmap.Chunks {
+	return func(number int64) []byte { return s.value(chunkKey(topic, index, number)) }
+}
+
+// Translate returns the target offset of the first copied record at or after a
+// source offset, or the copy's end if there is none.
+func (s *Store) Translate(name string, topic *Topic, index int32, p *Partition, source int64) (int64, error) {
+	if topic.Original {
+		return min(source+topic.FloorOf(index), p.End), nil
+	}
+	target, found, err := p.Map.Translate(source, s.Chunks(name, index))
+	if !found {
+		target = p.End
+	}
+	return target, err
+}
