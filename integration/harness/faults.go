@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"encoding/binary"
 	"sync"
 	"sync/atomic"
 
@@ -11,10 +12,7 @@ import (
 func (x *Exchange) Edit(change func(kmsg.Response)) error {
 	resp := kmsg.ResponseForKey(x.Key)
 	resp.SetVersion(x.Version)
-	header := 4
-	if resp.IsFlexible() && x.Key != kmsg.ApiVersions.Int16() {
-		header++ // an empty list of tags
-	}
+	header := headerLength(resp)
 	if err := resp.ReadFrom(x.Response[header:]); err != nil {
 		return err
 	}
@@ -23,29 +21,51 @@ func (x *Exchange) Edit(change func(kmsg.Response)) error {
 	return nil
 }
 
-// EmptyFetches makes the next n fetch responses that hold records arrive without them, as a
+// editFetch replaces each partition's records in a fetch response, and leaves other responses alone.
+func (x *Exchange) editFetch(replace func(records []byte) []byte) error {
+	if x.Key != kmsg.Fetch.Int16() {
+		return nil
+	}
+	return x.Edit(func(resp kmsg.Response) {
+		for _, topic := range resp.(*kmsg.FetchResponse).Topics {
+			for i, p := range topic.Partitions {
+				if len(p.RecordBatches) > 0 {
+					topic.Partitions[i].RecordBatches = replace(p.RecordBatches)
+				}
+			}
+		}
+	})
+}
+
+// EmptyFetches makes the next n answers that hold a partition's records arrive without them, as a
 // throttled broker's do. The result counts those that were emptied.
 func (p *Proxy) EmptyFetches(n int64) *atomic.Int64 {
 	emptied := new(atomic.Int64)
 	p.SetFilter(func(x *Exchange) bool {
-		if x.Key != kmsg.Fetch.Int16() || emptied.Load() >= n {
-			return true
-		}
-		err := x.Edit(func(resp kmsg.Response) {
-			held := 0
-			for _, topic := range resp.(*kmsg.FetchResponse).Topics {
-				for i := range topic.Partitions {
-					held += len(topic.Partitions[i].RecordBatches)
-					topic.Partitions[i].RecordBatches = []byte{}
-				}
+		return x.editFetch(func(records []byte) []byte {
+			if emptied.Load() >= n {
+				return records
 			}
-			if held > 0 {
-				emptied.Add(1)
-			}
-		})
-		return err == nil
+			emptied.Add(1)
+			return []byte{}
+		}) == nil
 	})
 	return emptied
+}
+
+// Trickle cuts each partition's share of a fetch to about limit bytes, as a broker may, so that a
+// small topic takes many fetches. It works beside any filter.
+func (p *Proxy) Trickle(limit int) { p.trickle.Store(int64(limit)) }
+
+func (p *Proxy) shorten(x *Exchange) error {
+	limit := int(p.trickle.Load())
+	if limit == 0 {
+		return nil
+	}
+	return x.editFetch(func(records []byte) []byte {
+		firstBatch := 12 + int(binary.BigEndian.Uint32(records[8:]))
+		return records[:min(len(records), max(limit, firstBatch))]
+	})
 }
 
 // Hold lets skip responses of the given kinds through and holds the rest back, so that a test can

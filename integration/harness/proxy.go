@@ -16,12 +16,13 @@ import (
 type Proxy struct {
 	Addr string // what clients are given in place of the servers' addresses
 
-	kafka  bool
-	moved  map[string]string // a server's address, as responses encode it, to ours
-	delay  atomic.Int64
-	down   atomic.Bool
-	filter atomic.Pointer[Filter]
-	conns  sync.Map
+	kafka   bool
+	moved   map[string]string // a server's address, as responses encode it, to ours
+	delay   atomic.Int64
+	trickle atomic.Int64
+	down    atomic.Bool
+	filter  atomic.Pointer[Filter]
+	conns   sync.Map
 }
 
 // Exchange is one Kafka response, and the kind of request that it answers.
@@ -150,12 +151,14 @@ func (p *Proxy) response(frame []byte, asked *sync.Map) []byte {
 	for from, to := range p.moved {
 		copy(names, bytes.ReplaceAll(names, []byte(from), []byte(to)))
 	}
-	filter := p.filter.Load()
-	if filter == nil || *filter == nil {
-		return frame
-	}
-	if !(*filter)(x) {
+	if p.shorten(x) != nil {
 		return nil
+	}
+	if filter := p.filter.Load(); filter != nil && *filter != nil && !(*filter)(x) {
+		return nil
+	}
+	if len(x.Response) == len(frame)-4 && &x.Response[0] == &frame[4] {
+		return frame
 	}
 	return append(binary.BigEndian.AppendUint32(nil, uint32(len(x.Response))), x.Response...)
 }
