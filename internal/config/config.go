@@ -56,6 +56,8 @@ type Cluster struct {
 type Pipeline struct {
 	Source      Connector     `yaml:"source" role:"source" required:"true" doc:"Where records come from."`
 	Sink        Connector     `yaml:"sink" role:"sink" required:"true" doc:"Where records go."`
+	Schedule    Schedule      `yaml:"schedule" doc:"When to run, as cron's five fields, @daily or @every 15m. Without it the pipeline runs continuously."`
+	Timezone    Zone          `yaml:"timezone" doc:"The zone of the schedule, such as Europe/Paris. UTC by default."`
 	After       []string      `yaml:"after" ref:"pipeline" doc:"Pipelines that must finish before this one starts."`
 	GiveUpAfter time.Duration `yaml:"give_up_after" doc:"How long a run that has an end keeps retrying without progress."`
 }
@@ -65,6 +67,14 @@ const DefaultGiveUpAfter = 2 * time.Minute
 
 // Defaults fills in what a pipeline may leave out.
 func (p *Pipeline) Defaults() { p.GiveUpAfter = DefaultGiveUpAfter }
+
+// Validate checks what no single setting shows.
+func (p *Pipeline) Validate() error {
+	if p.Timezone.location != nil && !p.Schedule.IsSet() {
+		return &keyError{[]string{"timezone"}, errors.New("there is no schedule for it to apply to")}
+	}
+	return nil
+}
 
 // A Connector is a registered type with its decoded settings.
 type Connector struct {

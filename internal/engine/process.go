@@ -25,61 +25,38 @@ type Process struct {
 	memory     *connectors.Memory
 }
 
-// Run runs the named pipelines, and returns each one's last result in the order
-// that they ended. A pipeline waits only for those in its `after` that are named too.
+// Run runs the named pipelines, and returns each one's result in the order that
+// they ended. A pipeline waits only for those in its `after` that are named too.
 func (p *Process) Run(ctx context.Context, names []string) ([]Result, error) {
-	ended := map[string]*ending{}
-	for _, name := range names {
-		ended[name] = &ending{done: make(chan struct{})}
-	}
 	var (
 		all     sync.WaitGroup
 		mu      sync.Mutex
 		results []Result
 	)
-	for _, name := range names {
+	for _, t := range p.tasks(names) {
 		all.Go(func() {
-			result := p.runInTurn(ctx, name, ended)
+			result := t.run(ctx)
 			mu.Lock()
 			defer mu.Unlock()
 			results = append(results, result)
-			ended[name].result = result
-			close(ended[name].done)
+			t.end(result)
 		})
 	}
 	all.Wait()
 	return results, nil
 }
 
-type ending struct {
-	done   chan struct{}
-	result Result
-}
-
-func (p *Process) runInTurn(ctx context.Context, name string, ended map[string]*ending) Result {
-	for _, earlier := range p.Config.Pipelines[name].After {
-		if e := ended[earlier]; e != nil {
-			if <-e.done; ctx.Err() != nil {
-				return newResult(name, p.Once, ErrStopped, nil)
-			} else if e.result.Status == Failed {
-				return newResult(name, p.Once, fmt.Errorf("not started, because %s failed", earlier), nil)
-			}
-		}
-	}
-	return p.runOne(ctx, name, p.Once)
-}
-
 func (p *Process) runOne(ctx context.Context, name string, once bool) Result {
 	pipeline, err := p.build(name, once)
 	if err != nil {
-		return newResult(name, once, err, nil)
+		return newResult(name, p.Once, err, nil)
 	}
 	if p.Watch != nil {
 		defer p.Watch(pipeline)()
 	}
 	began := time.Now()
 	err = pipeline.Run(ctx)
-	result := newResult(name, once, err, pipeline.Env.Report.Findings())
+	result := newResult(name, p.Once, err, pipeline.Env.Report.Findings())
 	result.Counts, result.Seconds = pipeline.Counts(), time.Since(began).Seconds()
 	return result
 }
@@ -108,7 +85,7 @@ func (p *Process) build(name string, once bool) (*Pipeline, error) {
 		Pipeline: name, Once: once, Dir: p.Config.Dir, Log: log, Memory: p.memory, Cluster: p.Config.Cluster,
 		Report: new(connectors.Report),
 	}
-	if !once { // there may never be a closing summary
+	if !p.Once { // there may never be a closing summary
 		env.Report.OnAdd = func(f connectors.Finding) { log.Log(context.Background(), levels[f.Severity], f.Text) }
 	}
 	sink, err := settings.Sink.Build(env)
