@@ -84,7 +84,9 @@ type DamageError struct {
 	Err error
 }
 
-func (e *DamageError) Error() string { return fmt.Sprintf("the object %s is damaged: %v", e.Key, e.Err) }
+func (e *DamageError) Error() string {
+	return fmt.Sprintf("the object %s is damaged: %v", e.Key, e.Err)
+}
 
 func (e *DamageError) Unwrap() error { return e.Err }
 

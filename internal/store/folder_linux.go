@@ -26,7 +26,7 @@ func startWriteBack(fd int, offset, length int64) {
 func syncFileSystem(dir string) (done bool, err error) {
 	var info unix.Statfs_t
 	if unix.Statfs(dir, &info) != nil {
-		return false, nil //nolint:nilerr // the caller syncs file by file instead
+		return false, nil // the caller syncs file by file instead
 	}
 	switch uint32(info.Type) {
 	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.TMPFS_MAGIC:

@@ -1,0 +1,135 @@
+package catalog
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"math/bits"
+	mathrand "math/rand/v2"
+	"time"
+
+	"lifeboat/internal/store"
+)
+
+// A Log is the catalog in a store, and the state that its entries add up to.
+// It is not safe for concurrent use.
+type Log struct {
+	// History holds only its Head unless the log came from [LoadHistory].
+	History
+	store      store.Store
+	full       bool
+	summarised int64 // the last entry known to hold a summary
+	checkpoint int64 // the checkpoint that the history was loaded from
+}
+
+func (l *Log) apply(e *Entry) {
+	if e.Summary != nil || e.Reset != nil {
+		l.summarised = e.Seq
+	}
+	if e.Reset != nil {
+		l.History = History{Head: e.Reset.Head}
+		if l.full {
+			l.History = *e.Reset
+		}
+	}
+	if l.full {
+		l.History.apply(e)
+	} else {
+		l.Head.apply(e)
+	}
+}
+
+// summaryEvery keeps the cost of summaries, spread over the commits, small beside that of a commit.
+func (h *Head) summaryEvery() int64 { return int64(min(max(len(h.Tips)/32, 6), 64)) }
+
+// Commit appends the entry that build makes from the log's state. If another
+// writer gets there first, it takes in their entries and calls build again. A
+// nil entry commits nothing.
+func (l *Log) Commit(ctx context.Context, build func() (*Entry, error)) error {
+	for lost := 0; ; lost++ {
+		e, err := build()
+		if e == nil || err != nil {
+			return err
+		}
+		e.Version, e.Seq, e.Time, e.Nonce = Version, l.Seq+1, time.Now().UTC(), rand.Text()
+		if e.Reset == nil && e.Seq-l.summarised >= l.summaryEvery() {
+			e.Summary = &l.Head
+		}
+		data, err := encode(e)
+		if err != nil {
+			return err
+		}
+		if err := l.store.Create(ctx, Key(Folder, e.Seq), data); err == nil {
+			l.apply(e)
+			return nil
+		} else if !errors.Is(err, store.ErrExists) {
+			return err
+		}
+		winner, err := l.read(ctx, Folder, e.Seq)
+		if err != nil {
+			return err
+		}
+		if l.apply(winner); winner.Nonce == e.Nonce {
+			return nil
+		}
+		select { // so that two writers do not keep in step
+		case <-time.After(mathrand.N(time.Millisecond << min(lost, 8))):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		if err := l.Refresh(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// Refresh takes in the entries that others have added.
+func (l *Log) Refresh(ctx context.Context) error {
+	newest, err := Newest(ctx, l.store, Folder, 1)
+	if err != nil || len(newest) == 0 {
+		return err
+	}
+	return l.replay(ctx, newest[0])
+}
+
+const checkpointEvery = 256
+
+// CheckpointDue reports whether the writer of an entry should also write a
+// checkpoint. They thin out as history grows, so that all of them together
+// stay within a constant factor of the newest.
+func CheckpointDue(seq int64) bool {
+	spacing := int64(checkpointEvery) << max(0, bits.Len64(uint64(seq/checkpointEvery))-5)
+	return seq%spacing == 0
+}
+
+// Checkpoint stores the history of a log from [LoadHistory], if that saves readers enough.
+func (l *Log) Checkpoint(ctx context.Context) error {
+	if !l.full || l.Seq-max(l.checkpoint, l.Base) < checkpointEvery/2 {
+		return nil
+	}
+	data, err := encode(&Entry{Version: Version, Seq: l.Seq, Time: time.Now().UTC(), Reset: &l.History})
+	if err != nil {
+		return err
+	}
+	if err := l.store.Create(ctx, Key(CheckpointFolder, l.Seq), data); err != nil && !errors.Is(err, store.ErrExists) {
+		return err
+	}
+	l.checkpoint = l.Seq
+	return nil
+}
+
+// Restart commits a history that replaces all before it, as the entry after seq.
+func Restart(ctx context.Context, s store.Store, seq int64, history *History) error {
+	l := &Log{store: s}
+	l.Seq, history.Base = seq, seq+1
+	return l.Commit(ctx, func() (*Entry, error) {
+		if l.Seq != seq {
+			return nil, fmt.Errorf("%w; stop it and try again", ErrConflict)
+		}
+		return &Entry{Reset: history}, nil
+	})
+}
+
+// Pretend applies an entry without storing it. The log must not commit afterwards.
+func (l *Log) Pretend(e *Entry) { l.apply(e) }
