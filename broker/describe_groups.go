@@ -1,0 +1,79 @@
+package broker
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"lifeboat/broker/refusal"
+)
+
+// distinct drops repeated names, which would let a small request ask for a vast answer.
+func distinct(names []string) []string {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(names, func(name string) bool {
+		again := seen[name]
+		seen[name] = true
+		return again
+	})
+}
+
+func (s *session) describeGroups(r *kmsg.DescribeGroupsRequest, response *kmsg.DescribeGroupsResponse) {
+	for _, id := range distinct(r.Groups) {
+		out := kmsg.DescribeGroupsResponseGroup{Group: id, AuthorizedOperations: s.allowedOperations(r.IncludeAuthorizedOperations, onGroup, id)}
+		err := s.authorize(opDescribe, onGroup, id)
+		if err == nil {
+			err = s.groups.DescribeClassic(&out)
+		}
+		if errors.Is(err, kerr.GroupIDNotFound) {
+			if out.State = "Dead"; r.Version < 6 {
+				err = nil
+			}
+		}
+		out.ErrorCode, out.ErrorMessage = refusal.Of(err)
+		response.Groups = append(response.Groups, out)
+	}
+}
+
+func (s *session) consumerGroupDescribe(r *kmsg.ConsumerGroupDescribeRequest, response *kmsg.ConsumerGroupDescribeResponse) {
+	hidden := func(t kmsg.AssignmentTopicPartition) bool { return !s.maySee(t.Topic) }
+	for _, id := range distinct(r.Groups) {
+		out := kmsg.ConsumerGroupDescribeResponseGroup{Group: id, AuthorizedOperations: s.allowedOperations(r.IncludeAuthorizedOperations, onGroup, id)}
+		err := s.namedGroup(opDescribe, id)
+		if err == nil {
+			err = s.groups.DescribeConsumers(&out)
+		}
+		for _, m := range out.Members {
+			if slices.ContainsFunc(slices.Concat(m.Assignment.TopicPartitions, m.TargetAssignment.TopicPartitions), hidden) {
+				out.Members, err = nil, kerr.TopicAuthorizationFailed
+			}
+		}
+		out.ErrorCode, out.ErrorMessage = refusal.Of(err)
+		response.Groups = append(response.Groups, out)
+	}
+}
+
+func (s *session) listGroups(r *kmsg.ListGroupsRequest, response *kmsg.ListGroupsResponse) {
+	passes := func(filter []string, value string) bool {
+		return len(filter) == 0 || slices.ContainsFunc(filter, func(want string) bool { return strings.EqualFold(strings.TrimSpace(want), value) })
+	}
+	seesAll := s.authorizeCluster(opDescribe) == nil
+	for _, g := range s.groups.List() {
+		if passes(r.StatesFilter, g.State) && passes(r.TypesFilter, g.Type) && (seesAll || s.authorize(opDescribe, onGroup, g.ID) == nil) {
+			response.Groups = append(response.Groups, kmsg.ListGroupsResponseGroup{Group: g.ID, ProtocolType: g.ProtocolType, GroupState: g.State, GroupType: g.Type})
+		}
+	}
+}
+
+func (s *session) deleteGroups(r *kmsg.DeleteGroupsRequest, response *kmsg.DeleteGroupsResponse) {
+	for _, id := range distinct(r.Groups) {
+		err := s.authorize(opDelete, onGroup, id)
+		if err == nil {
+			err = s.groups.Delete(id)
+		}
+		response.Groups = append(response.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: refusal.Code(s.durably(err))})
+	}
+}
