@@ -11,6 +11,8 @@ import (
 type Env struct {
 	// Pipeline is the pipeline's name, under which sinks keep their state.
 	Pipeline string
+	// Shard is the part of the pipeline that this run does.
+	Shard Shard
 	// Once asks the source to stop at the ends that it first sees.
 	Once bool
 	// Faithful is set for the source when the sink is a [Copier].
