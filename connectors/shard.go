@@ -1,6 +1,7 @@
 package connectors
 
 import (
+	"errors"
 	"fmt"
 	"hash/fnv"
 	"time"
@@ -56,3 +57,14 @@ type Holder interface {
 	// after each Flush, before any other method, and does no I/O.
 	HeldBack() map[Partition]string
 }
+
+type superseded struct{ error }
+
+func (s superseded) Unwrap() error { return s.error }
+
+// Superseded marks the error of a run that a newer run of the same pipeline has
+// fenced. A daemon starts a failed pipeline again, but must not take this one back.
+func Superseded(err error) error { return superseded{err} }
+
+// IsSuperseded reports whether err, or an error that it wraps, was marked by [Superseded].
+func IsSuperseded(err error) bool { return errors.As(err, new(superseded)) }
