@@ -43,12 +43,21 @@ type job struct {
 
 // runJob runs a job with progress and the closing summary. Its error carries the exit status.
 func (a *app) runJob(ctx context.Context, j job) error {
+	results, err := a.doJob(ctx, j)
+	if err != nil {
+		return err
+	}
+	return a.summarize(results[0], results)
+}
+
+// doJob is runJob without the summary.
+func (a *app) doJob(ctx context.Context, j job) ([]engine.Result, error) {
 	cfg := &config.Config{Dir: ".", Memory: a.pipeline.memory, Clusters: map[string]*config.Cluster{}}
 	for _, side := range []settings{j.source, j.sink} {
 		if brokers, ok := side["cluster"].(string); ok {
 			cluster, err := a.cluster(brokers)
 			if err != nil {
-				return err
+				return nil, err
 			}
 			cfg.Clusters[brokers] = &config.Cluster{Config: cluster}
 		}
@@ -57,13 +66,9 @@ func (a *app) runJob(ctx context.Context, j job) error {
 	sink, sinkErr := config.NewConnector(connectors.SinkRole, j.sink, cfg.Dir)
 	cfg.Pipelines = map[string]*config.Pipeline{j.name: {Source: source, Sink: sink, GiveUpAfter: a.pipeline.giveUpAfter}}
 	if err := cmp.Or(sourceErr, sinkErr, cfg.Validate()); err != nil {
-		return usage(err)
+		return nil, usage(err)
 	}
-	results, err := a.runPipelines(ctx, cfg, []string{j.name}, j.once)
-	if err != nil {
-		return err
-	}
-	return a.summarize(results[0], results)
+	return a.runPipelines(ctx, cfg, []string{j.name}, j.once)
 }
 
 func (a *app) runPipelines(ctx context.Context, cfg *config.Config, names []string, once bool) ([]engine.Result, error) {

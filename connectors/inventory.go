@@ -25,10 +25,10 @@ type Inventory struct {
 	ACLs    []ACL
 	ACLsErr error
 
-	// Cluster is how to reach the source, and Include and Exclude are its topic
-	// patterns, if the source is a live cluster.
-	Cluster          *kafkaclient.Config
-	Include, Exclude Patterns
+	// Cluster is how to reach the source, Include and Exclude are its topic
+	// patterns and IncludeGroups its group patterns, if the source is a live cluster.
+	Cluster                         *kafkaclient.Config
+	Include, Exclude, IncludeGroups Patterns
 
 	// Snapshot is the id of the snapshot described, if the source is a backup.
 	Snapshot string

@@ -18,7 +18,7 @@ import (
 
 // describe takes an inventory of the selected topics.
 func (s *source) describe(ctx context.Context) (*connectors.Inventory, *kafkaclient.Metadata, error) {
-	inv := &connectors.Inventory{Time: time.Now(), Cluster: &s.cluster, Include: s.config.Topics, Exclude: s.config.Exclude}
+	inv := &connectors.Inventory{Time: time.Now(), Cluster: &s.cluster, Include: s.config.Topics, Exclude: s.config.Exclude, IncludeGroups: s.config.Groups}
 	meta, err := s.client.Metadata(ctx, nil)
 	if err != nil {
 		return nil, nil, err
