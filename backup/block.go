@@ -3,7 +3,7 @@ package backup
 import (
 	"context"
 	"fmt"
-	"runtime"
+	"slices"
 	"sync"
 
 	"lifeboat/backup/catalog"
@@ -48,9 +48,6 @@ const (
 	asStored   form = false
 )
 
-// inflating lets only as many members be inflated at once as there are cores, so that each stays in its cache.
-var inflating = make(chan struct{}, runtime.GOMAXPROCS(0))
-
 // read fills buffer, which is b.Bytes long, and takes over its reference.
 func (b *Block) read(ctx context.Context, buffer *connectors.Buffer, f form) (*connectors.Chunk, error) {
 	next := connectors.Position{Started: true, Offset: b.Next, TopicID: b.slice.topic, LeaderEpoch: -1}
@@ -72,23 +69,10 @@ func (b *Block) fill(ctx context.Context, c *connectors.Chunk, f form) (err erro
 	if members == nil {
 		members = reader.Members
 	}
-	stored, err := reader.Fetch(ctx, members)
-	if err != nil {
+	if err := reader.Read(ctx, c.Data, members); err != nil {
 		return err
 	}
-	defer stored.Release()
-	inflating <- struct{}{}
-	defer func() { <-inflating }()
-
-	untouched, log := true, c.Data
-	for i := range members {
-		m := &members[i]
-		if err := reader.Expand(log[:m.Bytes:m.Bytes], stored.Bytes[m.At-members[0].At:][:m.Size], m); err != nil {
-			return err
-		}
-		log, untouched = log[m.Bytes:], untouched && b.holdsAll(m) && (m.Codec == batch.None || f == asStored)
-	}
-	if untouched {
+	if !slices.ContainsFunc(members, func(m object.Member) bool { return !b.holdsAll(&m) || m.Codec != batch.None && f == asProduced }) {
 		return nil
 	}
 	return b.rewrite(c, members, f)

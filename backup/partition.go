@@ -24,7 +24,7 @@ type partition struct {
 	start    int64 // the source's first offset
 	goal     int64 // the source's end when it was first surveyed for this chain
 	end      int64 // and when it last was
-	surveyed bool
+	surveyed time.Time
 	empty    connectors.Position // where to go on if the partition turns out to have nothing to read
 	next     connectors.Position
 	oldGaps  []catalog.Range
@@ -62,10 +62,10 @@ func (p *partition) survey(topic *catalog.Topic, span connectors.Span, now time.
 	if span.Unavailable || !p.belongsTo(topic.ID) {
 		return p.next
 	}
-	if !p.surveyed {
-		p.surveyed, p.goal = true, span.End
+	if p.surveyed.IsZero() {
+		p.goal = span.End
 	}
-	p.topic, p.start, p.end = topic, max(p.start, span.Start), span.End
+	p.surveyed, p.topic, p.start, p.end = now, topic, max(p.start, span.Start), span.End
 	if span.Start == span.End && !p.empty.Started {
 		// Without a position, records that come and expire before the next run would go unnoticed.
 		p.empty = connectors.Position{Started: true, Offset: span.End, TopicID: topic.ID, LeaderEpoch: -1, CaughtUp: now}
@@ -100,7 +100,7 @@ func (p *partition) position() connectors.Position {
 
 // reachedGoal reports whether the chain holds all that the source had at some time.
 func (p *partition) reachedGoal() bool {
-	return p.full || p.surveyed && p.position().Started && p.position().Offset >= min(p.goal, p.end)
+	return p.full || !p.surveyed.IsZero() && p.position().Started && p.position().Offset >= min(p.goal, p.end)
 }
 
 // advance returns what there is to commit, if anything. No job may be running.
@@ -143,20 +143,25 @@ func epochOf(key string) (epoch int64, ok bool) {
 // A label is what an object says about itself, for when the catalog is lost.
 type label struct {
 	catalog.Origin
-	Written time.Time `json:"written"`
+	Pipeline string `json:"pipeline"`
+	// Surveyed is when the source was last surveyed.
+	Surveyed time.Time `json:"surveyed"`
 	// After is the offset after the chain's previous object, or 0.
 	After int64 `json:"after"`
 	// Start is the source's first offset.
 	Start int64 `json:"start"`
 	// Full is set if the chain had reached the partition's end.
-	Full  bool           `json:"full,omitempty"`
-	Topic *catalog.Topic `json:"settings,omitempty"`
+	Full     bool           `json:"full,omitempty"`
+	Settings *catalog.Topic `json:"settings,omitempty"`
 }
 
-func (p *partition) label() *label {
+func (p *partition) label(pipeline string) *label {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return &label{Origin: p.origin, Written: time.Now().UTC(), After: p.dataEnd, Start: p.start, Full: p.reachedGoal(), Topic: p.topic}
+	return &label{
+		Origin: p.origin, Pipeline: pipeline, Surveyed: p.surveyed.UTC(),
+		After: p.dataEnd, Start: p.start, Full: p.reachedGoal(), Settings: p.topic,
+	}
 }
 
 // briefTopic keeps of a topic's inherited settings only those that decide which records survive.

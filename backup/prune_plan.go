@@ -35,19 +35,15 @@ func planPrune(h *catalog.History, snapshots []string, sizes map[string]int64, n
 			p.Fence, fenced[run.Epoch] = append(p.Fence, name), true
 		}
 	}
-	uses, named := chainUses(h, snapshots), map[string]bool{}
+	uses, named := chainUses(h, snapshots), namedObjects(h)
 	for _, id := range slices.Sorted(maps.Keys(h.Chains)) {
 		chain := h.Chains[id]
 		if cut := planCut(chain, h.Tip(chain.Key(), id), cmp.Or(uses[id], new(use)), now); cut.Whole || len(cut.Objects) > 0 {
 			p.Cuts = append(p.Cuts, cut)
 		}
-		for i := range chain.Extents {
-			named[chain.Extents[i].Key] = true
-		}
 	}
 	for key := range sizes {
-		_, trashed := h.Trash[key]
-		if epoch, ours := epochOf(key); ours && !named[key] && !trashed && (fenced[epoch] || !h.Live(epoch)) {
+		if epoch, ours := epochOf(key); ours && !named[key] && (fenced[epoch] || !h.Live(epoch)) {
 			p.Orphans = append(p.Orphans, key)
 		}
 	}

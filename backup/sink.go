@@ -120,7 +120,7 @@ func (s *sink) begin(ctx context.Context) (*run, error) {
 	if s.config.Compression == "zstd" {
 		format = object.Zstd
 	}
-	r.packer = newPacker(ctx, r.claim.Epoch, s.repo.remote(),
+	r.packer = newPacker(ctx, r.claim, s.repo.remote(),
 		&object.Encoder{
 			Format: format, Uncompressed: s.config.Compression == "none", Recompress: s.config.Recompress,
 			ExactTimes: s.config.ExactTimes || !s.env.Once, Memory: s.env.Memory,

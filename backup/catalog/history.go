@@ -71,6 +71,16 @@ func (h *History) apply(e *Entry) {
 	}
 }
 
+// Add appends a snapshot that is given whole.
+func (h *History) Add(whole *Snapshot) {
+	changes, previous := *whole, new(Contents)
+	if last := h.Latest[whole.Pipeline]; last != nil {
+		previous = &last.Contents
+	}
+	changes.Contents = previous.Diff(&whole.Contents)
+	h.apply(&Entry{Seq: h.Seq, Snapshot: &changes})
+}
+
 func setOf(keys []string) map[string]bool {
 	set := make(map[string]bool, len(keys))
 	for _, key := range keys {

@@ -134,9 +134,9 @@ func LoadHistory(ctx context.Context, s store.Store) (*Log, error) {
 	return l, err
 }
 
-// Check returns the faults in a catalog's files, and how many it has. It finds
+// Check returns the faults in a catalog's files, and its newest entry. It finds
 // missing ones from a listing; if deep, it reads them all too.
-func Check(ctx context.Context, s store.Store, base int64, deep bool) (faults []error, files int, err error) {
+func Check(ctx context.Context, s store.Store, base int64, deep bool) (faults []error, newest int64, err error) {
 	l := &Log{store: s}
 	for _, folder := range []string{Folder, CheckpointFolder} {
 		seqs, err := Newest(ctx, s, folder, 0)
@@ -144,9 +144,8 @@ func Check(ctx context.Context, s store.Store, base int64, deep bool) (faults []
 			return nil, 0, err
 		}
 		seqs = slices.DeleteFunc(seqs, func(seq int64) bool { return seq < base })
-		files += len(seqs)
-		if folder == Folder {
-			faults = holes(seqs, max(base, 1))
+		if folder == Folder && len(seqs) > 0 {
+			faults, newest = holes(seqs, max(base, 1)), seqs[0]
 		}
 		if !deep {
 			continue
@@ -167,7 +166,7 @@ func Check(ctx context.Context, s store.Store, base int64, deep bool) (faults []
 			}
 		}
 	}
-	return faults, files, nil
+	return faults, newest, nil
 }
 
 func holes(newestFirst []int64, next int64) (faults []error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"runtime"
 
 	"filippo.io/age"
 
@@ -43,7 +44,7 @@ func (o *Origin) Open(ctx context.Context, ref Ref) (*Reader, error) {
 		return nil, err
 	}
 	frames, err := r.readIndex(ctx, size, ref.IndexSize)
-	if err == nil && checksum(frames) != ref.IndexCRC {
+	if err == nil && (checksum(frames) != ref.IndexCRC || r.Stats() != ref.Stats) {
 		err = r.damage(errors.New("its index is not the one in the catalog"))
 	}
 	return r, err
@@ -140,21 +141,32 @@ func (r *Reader) readAt(ctx context.Context, p []byte, offset int64) error {
 	return r.readStored(ctx, p, offset)
 }
 
-// Fetch reads neighbouring members with one request. The caller releases the
-// result, having given each member's part of it to Expand.
-func (r *Reader) Fetch(ctx context.Context, members []Member) (*connectors.Buffer, error) {
+// inflating lets only as many members be inflated at once as there are cores, so that each stays in its cache.
+var inflating = make(chan struct{}, runtime.GOMAXPROCS(0))
+
+// Read fetches neighbouring members with one request, and fills log, which is as
+// long as their Bytes, with their batches as they were stored. It checks them
+// against the index and their own CRCs.
+func (r *Reader) Read(ctx context.Context, log []byte, members []Member) error {
 	first, last := members[0], members[len(members)-1]
 	stored := r.from.Memory.Take(int(last.At + last.Size - first.At))
+	defer stored.Release()
 	if err := r.readAt(ctx, stored.Bytes, first.At); err != nil {
-		stored.Release()
-		return nil, err
+		return err
 	}
-	return stored, nil
+	inflating <- struct{}{}
+	defer func() { <-inflating }()
+	for i := range members {
+		m := &members[i]
+		if err := r.expand(log[:m.Bytes:m.Bytes], stored.Bytes[m.At-first.At:][:m.Size], m); err != nil {
+			return err
+		}
+		log = log[m.Bytes:]
+	}
+	return nil
 }
 
-// Expand fills log, which is m.Bytes long, with the member's batches as they
-// were stored, and checks them against the index and their own CRCs.
-func (r *Reader) Expand(log, stored []byte, m *Member) error {
+func (r *Reader) expand(log, stored []byte, m *Member) error {
 	if checksum(stored) != m.CRC {
 		return r.damage(fmt.Errorf("the checksum of offsets %d to %d does not match", m.First, m.Last))
 	}
