@@ -44,6 +44,20 @@ from_maven() {
   rm -rf "$work"
 }
 
+kafka_python() {
+  [ -d "$cache/kafka-python-3.0.13" ] && return
+  local work
+  work=$(mktemp -d "$cache/tmp.XXXXXX")
+  python3 -m pip install -q --disable-pip-version-check --target "$work" kafka-python==3.0.13 lz4 zstandard python-snappy
+  mv -T "$work" "$cache/kafka-python-3.0.13"
+}
+
+kafkajs() {
+  [ -x "$cache/kafkajs/node_modules/.bin/tsc" ] && return
+  have npm || fail "kafkajs needs Node.js and npm"
+  npm install --silent --no-audit --no-fund --prefix "$cache/kafkajs" kafkajs@2.2.4 typescript@5.9.3 @types/node@20
+}
+
 oso() {
   [ -x "$cache/oso-0.25.2" ] && return
   have cargo || fail "the backup peer is written in Rust: install cargo, or benchmark with BENCH=-alone"
@@ -60,6 +74,10 @@ for name in "$@"; do
     minio) from_conda minio minio-server ;;
     kcat) from_apt kcat kcat ;;
     kafka) from_maven "$here/peers/kafka/pom.xml" kafka-4.3.1 ;;
+    java-apps) from_maven "$here/peers/java-apps/pom.xml" java-apps ;;
+    java-2.8) from_maven "$here/peers/java-2.8/pom.xml" java-2.8 ;;
+    kafka-python) kafka_python ;;
+    kafkajs) kafkajs ;;
     oso) oso ;;
     *) fail "nothing is called $name" ;;
   esac

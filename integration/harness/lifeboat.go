@@ -45,8 +45,12 @@ func RunExit(t T, code int, args ...string) Result {
 	return Start(t, args...).Expect(t, code)
 }
 
-// Bundled is one bundled broker for the whole package of tests.
-var Bundled = Shared(func(t T) *Cluster { return StartBundled(t) })
+// Bundled is one bundled broker for the whole package of tests. As in [Target], retention,
+// compaction and groups act within a second.
+var Bundled = Shared(func(t T) *Cluster {
+	return StartBundled(t, "--set", "log.retention.check.interval.ms=500", "--set", "log.cleaner.backoff.ms=200",
+		"--set", "group.initial.rebalance.delay.ms=0", "--set", "group.consumer.heartbeat.interval.ms=200")
+})
 
 // StartBundled starts `lifeboat broker` on an empty folder, with any further flags.
 func StartBundled(t T, flags ...string) *Cluster {
