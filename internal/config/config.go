@@ -1,0 +1,114 @@
+// Package config turns YAML into checked settings for the engine.
+//
+// Structs are the whole definition: their tags (yaml, doc, required, enum, ref,
+// path, secret) drive decoding, and their Defaults and Validate methods run
+// around it. Unknown keys are errors, every error names its file and line, and
+// no error quotes a secret or what a ${...} reference expanded to.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"lifeboat/connectors"
+	"lifeboat/internal/kafkaclient"
+)
+
+// Config is a whole config file.
+type Config struct {
+	Memory    connectors.Size      `yaml:"memory" doc:"The budget for record data, shared by all pipelines."`
+	Clusters  map[string]*Cluster  `yaml:"clusters" doc:"Kafka clusters, by the names that pipelines and commands use."`
+	Pipelines map[string]*Pipeline `yaml:"pipelines" doc:"Pipelines by name. Sinks keep their positions under this name."`
+
+	// Dir is the folder that relative paths start at.
+	Dir string `yaml:"-"`
+}
+
+// Defaults fills in what a config may leave out.
+func (c *Config) Defaults() { c.Memory = connectors.DefaultMemory }
+
+const minMemory connectors.Size = 16 << 20
+
+// Validate checks what no single setting shows.
+func (c *Config) Validate() error {
+	if c.Memory < minMemory {
+		return &keyError{[]string{"memory"}, fmt.Errorf("the budget must be at least %s", minMemory)}
+	}
+	return c.validateOrder()
+}
+
+// Cluster returns how to reach the named cluster.
+func (c *Config) Cluster(name string) (kafkaclient.Config, error) {
+	cluster, ok := c.Clusters[name]
+	if !ok {
+		return kafkaclient.Config{}, unknown("cluster", name, keys(c.Clusters))
+	}
+	return cluster.Config, nil
+}
+
+// A Cluster is a Kafka cluster that pipelines can name.
+type Cluster struct {
+	kafkaclient.Config `yaml:",inline"`
+}
+
+// A Pipeline moves records from one source to one sink.
+type Pipeline struct {
+	Source      Connector     `yaml:"source" role:"source" required:"true" doc:"Where records come from."`
+	Sink        Connector     `yaml:"sink" role:"sink" required:"true" doc:"Where records go."`
+	Schedule    Schedule      `yaml:"schedule" doc:"When to run, as cron's five fields, @daily or @every 15m. Without it the pipeline runs continuously."`
+	Timezone    Zone          `yaml:"timezone" doc:"The zone of the schedule, such as Europe/Paris. UTC by default."`
+	After       []string      `yaml:"after" ref:"pipeline" doc:"Pipelines that must finish before this one starts."`
+	GiveUpAfter time.Duration `yaml:"give_up_after" doc:"How long a run that has an end keeps retrying without progress."`
+}
+
+// DefaultGiveUpAfter outlasts a broker's restart or a change of leader.
+const DefaultGiveUpAfter = 2 * time.Minute
+
+// Defaults fills in what a pipeline may leave out.
+func (p *Pipeline) Defaults() { p.GiveUpAfter = DefaultGiveUpAfter }
+
+// Validate checks what no single setting shows.
+func (p *Pipeline) Validate() error {
+	if p.Timezone.location != nil && !p.Schedule.IsSet() {
+		return &keyError{[]string{"timezone"}, errors.New("there is no schedule for it to apply to")}
+	}
+	return nil
+}
+
+// A Connector is a registered type with its decoded settings.
+type Connector struct {
+	Spec     connectors.Spec
+	Settings any
+}
+
+// Build constructs the connector, without I/O.
+func (c *Connector) Build(env *connectors.Env) (any, error) {
+	built, err := c.Spec.New(c.Settings, env)
+	if err != nil {
+		return nil, fmt.Errorf("%s %s: %w", c.Spec.Name, c.Spec.Role, err)
+	}
+	return built, nil
+}
+
+// A keyError is a Validate error that belongs to a key below the validated value.
+type keyError struct {
+	path []string
+	error
+}
+
+// Select returns the names of the pipelines asked for, or of all if none is.
+func (c *Config) Select(names []string) ([]string, error) {
+	if len(names) == 0 {
+		return keys(c.Pipelines), nil
+	}
+	chosen := map[string]bool{}
+	var errs []error
+	for _, name := range names {
+		if c.Pipelines[name] == nil {
+			errs = append(errs, unknown("pipeline", name, keys(c.Pipelines)))
+		}
+		chosen[name] = true
+	}
+	return keys(chosen), errors.Join(errs...)
+}
