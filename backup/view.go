@@ -50,10 +50,12 @@ func (r *Repository) View(ctx context.Context, sel Selection) (*View, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", r.name, err)
 	}
-	return &View{
+	v := &View{
 		Inventory: &p.inventory, Pipeline: p.snapshot.Pipeline, Findings: p.report.Findings(),
 		repo: r, slices: p.slices, readers: map[string]*object.Reader{},
-	}, nil
+	}
+	v.Inventory.View = v
+	return v, nil
 }
 
 // open returns a reader for an object, remembering the latest ones' indexes.

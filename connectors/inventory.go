@@ -35,6 +35,8 @@ type Inventory struct {
 	// Selection spells out the filters that a backup source applies to records.
 	// The same Snapshot and Selection always yield the same records.
 	Selection string
+	// View is the *backup.View that a backup source reads, which this package cannot name.
+	View any
 }
 
 // A Topic is a topic's shape and settings.
