@@ -28,7 +28,7 @@ offsets that it sees when it starts.`,
 			if err != nil {
 				return usage(err)
 			}
-			if len(names) == 0 {
+			if len(names) == 0 && (once || !cfg.HasEmbedded()) {
 				return usagef("%s has no pipelines to run", args[0])
 			}
 			results, err := a.runPipelines(cmd.Context(), cfg, names, once)

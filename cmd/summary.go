@@ -44,6 +44,9 @@ func writeSummary(w io.Writer, r engine.Result) {
 	if r.Records > 0 && r.Seconds > 0 {
 		fmt.Fprintf(w, ", %s/s", progress.Bytes(int64(float64(r.Bytes)/r.Seconds)))
 	}
+	if r.DeadLetters > 0 {
+		fmt.Fprintf(w, "; %s", progress.Count(r.DeadLetters, "dead letter"))
+	}
 	fmt.Fprintln(w)
 	for _, f := range r.Findings {
 		fmt.Fprintf(w, "  %s: %s\n", f.Severity, f.Text)

@@ -50,6 +50,12 @@ type Chunk struct {
 	Next Position
 	// Buffer, if set, is the memory behind Data. The chunk holds one reference.
 	Buffer *Buffer
+	// Routes, if a processor has routed any record, holds each record's topic in turn.
+	Routes []string
+	// Before, if set, returns the position that resumes at one of the chunk's
+	// records. A source that uses Position.Cursor sets it so that, when a bad
+	// record stops the partition, those ahead of it in the chunk are delivered.
+	Before func(offset int64) Position
 }
 
 // Release gives up the chunk's bytes. Calling it again does nothing.
@@ -66,11 +72,18 @@ func (c *Chunk) Count() (n int64) {
 	return n
 }
 
-// A Record is one decoded record and the partition that it belongs to.
+// A Record is one decoded record and the partition that it was read from.
 type Record struct {
 	batch.Record
 	Partition Partition
+	// Topic is the topic that the record is bound for: its partition's, unless
+	// a processor has routed it.
+	Topic string
 }
+
+// A Message is a record's own content: its offset, timestamp in milliseconds,
+// key, value and headers. A nil Value is a tombstone.
+type Message = batch.Record
 
 // A Header is one key and value attached to a record.
 type Header = batch.Header

@@ -45,7 +45,9 @@ type Output interface {
 	Announce(ctx context.Context, inv *Inventory) (Positions, error)
 	// Write hands over a chunk, which the caller must not touch again, even on
 	// error. It blocks while the sink is behind. It may be called concurrently
-	// for different partitions.
+	// for different partitions. A source that does not announce gets a
+	// [RecordError] when a bad record stops a partition, and must then write
+	// nothing that would move that partition's position past the record.
 	Write(ctx context.Context, c *Chunk) error
 	// Flush returns once everything written before the call is durable.
 	Flush(ctx context.Context) error
@@ -55,8 +57,8 @@ type Output interface {
 // its [Tuning] says otherwise.
 type Sink interface {
 	// Open connects and returns the positions stored with the data, or nil if
-	// the sink stores none. It is called again after a retriable error, and
-	// then drops whatever is not yet durable.
+	// the sink never stores any; the engine then keeps them in a file. It is
+	// called again after an error, and then drops whatever is not yet durable.
 	Open(ctx context.Context) (Positions, error)
 	// Write takes a chunk and calls its Release when done with its bytes, even
 	// on error. It may buffer, and blocks when it has enough work in hand.
@@ -69,10 +71,11 @@ type Sink interface {
 	Close() error
 }
 
-// A Processor changes or drops single records. It is called concurrently.
+// A Processor changes or drops single records. It is called concurrently. If
+// it is an [io.Closer] too, it is closed when the run ends.
 type Processor interface {
 	// Process may replace r's fields but not write into the slices they hold.
-	// An error is tied to this record unless it is [Retriable].
+	// An error is tied to this record unless it is [Retriable] or [Fatal].
 	Process(ctx context.Context, r *Record) (keep bool, err error)
 }
 
@@ -81,6 +84,19 @@ type Acker interface {
 	// Ack is given the positions that moved since the last call. It runs
 	// concurrently with Read.
 	Ack(ctx context.Context, durable Positions) error
+}
+
+// SelfResuming is a [Source] that may need no stored positions, because it
+// keeps its own or has nothing to go back to.
+type SelfResuming interface {
+	// ResumesItself, if true, spares the engine's file of positions.
+	ResumesItself() bool
+}
+
+// A Previewer is a [Sink] that wants to see each inventory, without being a [Copier].
+type Previewer interface {
+	// Preview is called as Write would be, before any chunk of the inventory.
+	Preview(ctx context.Context, inv *Inventory) error
 }
 
 // A Copier is a [Sink] that keeps a faithful copy of topics, with their

@@ -71,3 +71,8 @@ func (r *Report) Findings() []Finding {
 	defer r.mu.Unlock()
 	return slices.Clone(r.findings)
 }
+
+// Stopped records that a bad record has stopped its partition.
+func (r *Report) Stopped(bad *RecordError) {
+	r.Addf(Failed, "%v; nothing from there on was delivered. Mend the cause, or set dead_letter to pass over such records", bad)
+}

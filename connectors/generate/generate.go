@@ -11,7 +11,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"lifeboat/connectors"
-	"lifeboat/internal/batch"
 )
 
 func init() {
@@ -48,7 +47,7 @@ func (c *Config) Validate() error {
 type source struct {
 	Config
 	memory  *connectors.Memory
-	builder batch.Builder
+	batcher connectors.Batcher
 }
 
 // New returns a generate source.
@@ -107,17 +106,14 @@ func (s *source) pace() (int64, *rate.Limiter) {
 }
 
 func (s *source) write(ctx context.Context, out connectors.Output, p connectors.Partition, from int64, next connectors.Position) error {
-	r := batch.Record{Timestamp: time.Now().UnixMilli()}
+	r := connectors.Message{Timestamp: time.Now().UnixMilli()}
 	for r.Offset = from; r.Offset < next.Offset; r.Offset++ {
 		r.Key, r.Value = order(r.Key[:0], r.Value[:0], s.Seed, r.Offset*int64(s.Partitions)+int64(p.Index))
-		s.builder.Add(&r)
+		s.batcher.Add(&r)
 	}
-	buffer, err := s.memory.Acquire(ctx, s.builder.Size())
-	data := s.builder.Batch()
+	c, err := s.batcher.Chunk(ctx, s.memory, p, next)
 	if err != nil {
 		return err
 	}
-	data.Seal()
-	copy(buffer.Bytes, data)
-	return out.Write(ctx, &connectors.Chunk{Partition: p, Data: buffer.Bytes, Buffer: buffer, Next: next})
+	return out.Write(ctx, c)
 }

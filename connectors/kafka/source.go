@@ -85,6 +85,8 @@ func (s *source) Read(ctx context.Context, out connectors.Output) error {
 	return newReader(s, out).run(ctx)
 }
 
+func (s *source) ResumesItself() bool { return s.config.Group != "" }
+
 func (s *source) Close() error {
 	s.client.Close()
 	return nil

@@ -12,12 +12,12 @@ import (
 	"time"
 
 	"lifeboat/connectors"
-	"lifeboat/internal/kafkaclient"
 )
 
 // Config is a whole config file.
 type Config struct {
 	Memory    connectors.Size      `yaml:"memory" doc:"The budget for record data, shared by all pipelines."`
+	StateDir  string               `yaml:"state_dir" path:"true" doc:"Where to keep the positions of pipelines whose sinks store none. By default .lifeboat beside the config."`
 	Clusters  map[string]*Cluster  `yaml:"clusters" doc:"Kafka clusters, by the names that pipelines and commands use."`
 	Pipelines map[string]*Pipeline `yaml:"pipelines" doc:"Pipelines by name. Sinks keep their positions under this name."`
 
@@ -38,24 +38,12 @@ func (c *Config) Validate() error {
 	return c.validateOrder()
 }
 
-// Cluster returns how to reach the named cluster.
-func (c *Config) Cluster(name string) (kafkaclient.Config, error) {
-	cluster, ok := c.Clusters[name]
-	if !ok {
-		return kafkaclient.Config{}, unknown("cluster", name, keys(c.Clusters))
-	}
-	return cluster.Config, nil
-}
-
-// A Cluster is a Kafka cluster that pipelines can name.
-type Cluster struct {
-	kafkaclient.Config `yaml:",inline"`
-}
-
 // A Pipeline moves records from one source to one sink.
 type Pipeline struct {
 	Source      Connector     `yaml:"source" role:"source" required:"true" doc:"Where records come from."`
+	Processors  []Connector   `yaml:"processors" role:"processor" doc:"What is done to each record, in order."`
 	Sink        Connector     `yaml:"sink" role:"sink" required:"true" doc:"Where records go."`
+	DeadLetter  *Connector    `yaml:"dead_letter" role:"sink" doc:"A sink for records that a processor or the sink refuses. Without one, such a record stops its partition."`
 	Schedule    Schedule      `yaml:"schedule" doc:"When to run, as cron's five fields, @daily or @every 15m. Without it the pipeline runs continuously."`
 	Timezone    Zone          `yaml:"timezone" doc:"The zone of the schedule, such as Europe/Paris. UTC by default."`
 	After       []string      `yaml:"after" ref:"pipeline" doc:"Pipelines that must finish before this one starts."`

@@ -28,9 +28,10 @@ var errStopTimeout = fmt.Errorf("the sink did not finish within %s of the reques
 type attempt struct {
 	*Pipeline
 	tuning connectors.Tuning
+	copier connectors.Copier // the sink, if it is one
 
 	// sinkCtx outlives a request to stop, and ends with the first failure as its cause.
-	sinkCtx context.Context //nolint:containedctx // Output's methods are called with the source's context
+	sinkCtx context.Context
 	fail    context.CancelCauseFunc
 
 	gate    sync.RWMutex // Flush holds it alone; Write and Prepare share it if the sink allows
@@ -39,10 +40,13 @@ type attempt struct {
 
 	announceMu sync.Mutex
 	inventory  *connectors.Inventory
+	announced  atomic.Bool
 }
 
 func runAttempt(ctx context.Context, p *Pipeline) error {
 	a := &attempt{Pipeline: p}
+	a.copier, _ = p.Sink.(connectors.Copier)
+	p.halts.restart()
 	if tuned, ok := p.Sink.(connectors.Tuned); ok {
 		a.tuning = tuned.Tuning()
 	}
@@ -50,12 +54,9 @@ func runAttempt(ctx context.Context, p *Pipeline) error {
 	defer a.fail(nil)
 	defer context.AfterFunc(ctx, a.limitStop)()
 
-	stored, err := p.Sink.Open(a.sinkCtx)
-	if err != nil {
+	defer p.letters.forgetOriginals()
+	if err := a.open(); err != nil {
 		return cmp.Or(context.Cause(a.sinkCtx), err)
-	}
-	if _, copies := p.Sink.(connectors.Copier); stored != nil && !copies {
-		p.ledger.resume(stored)
 	}
 	readErr := a.read(ctx)
 	if readErr == nil || p.ledger.unflushed() {
@@ -64,9 +65,26 @@ func runAttempt(ctx context.Context, p *Pipeline) error {
 	if err := cmp.Or(context.Cause(a.sinkCtx), readErr); err != nil {
 		return err
 	}
-	if copier, ok := p.Sink.(connectors.Copier); ok && a.inventory != nil {
-		return copier.Finish(a.sinkCtx, a.inventory)
+	switch {
+	case a.copier == nil || a.inventory == nil:
+		return nil
+	case p.halts.some.Load():
+		return errors.New("the copy is unfinished, because a bad record stopped a partition")
 	}
+	return a.copier.Finish(a.sinkCtx, a.inventory)
+}
+
+func (a *attempt) open() error {
+	stored, err := a.Sink.Open(a.sinkCtx)
+	if err != nil || a.copier != nil {
+		return err
+	}
+	if stored == nil {
+		if stored, err = a.loadCheckpoint(); stored == nil {
+			return err
+		}
+	}
+	a.ledger.resume(stored)
 	return nil
 }
 
@@ -136,10 +154,14 @@ func (a *attempt) flush() error {
 	a.flushMu.Lock()
 	defer a.flushMu.Unlock()
 	moved, err := a.flushSink()
-	if acker, ok := a.Source.(connectors.Acker); ok && len(moved) > 0 {
-		err = a.check(acker.Ack(a.sinkCtx, moved))
+	if len(moved) == 0 {
+		return err
 	}
-	return err
+	err = a.saveCheckpoint()
+	if acker, ok := a.Source.(connectors.Acker); ok && err == nil {
+		err = acker.Ack(a.sinkCtx, moved)
+	}
+	return a.check(err)
 }
 
 func (a *attempt) flushSink() (connectors.Positions, error) {
@@ -148,9 +170,10 @@ func (a *attempt) flushSink() (connectors.Positions, error) {
 	if err := context.Cause(a.sinkCtx); err != nil {
 		return nil, err
 	}
-	if err := a.check(a.Sink.Flush(a.sinkCtx)); err != nil {
+	if err := a.checkSink(a.Sink.Flush(a.sinkCtx)); err != nil {
 		return nil, err
 	}
+	a.letters.forgetOriginals()
 	return a.ledger.flushed(), nil
 }
 

@@ -11,6 +11,8 @@ type Counts struct {
 	// Records and Bytes are what the sink was given in this run.
 	Records int64 `json:"records"`
 	Bytes   int64 `json:"bytes"`
+	// DeadLetters is how many records went to the dead-letter sink.
+	DeadLetters int64 `json:"dead_letters,omitempty"`
 	// Topics and Partitions are those being read.
 	Topics     int `json:"topics"`
 	Partitions int `json:"partitions"`
@@ -102,6 +104,12 @@ func (l *ledger) wrote(p connectors.Partition, next connectors.Position, v volum
 	}
 	l.pending.records += v.records
 	l.pending.bytes += v.bytes
+}
+
+func (l *ledger) written(p connectors.Partition) connectors.Position {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.account(p).written
 }
 
 func (l *ledger) unflushed() bool {

@@ -29,18 +29,24 @@ func (a *attempt) Announce(_ context.Context, inv *connectors.Inventory) (connec
 	}
 	a.ledger.plan(inv, starts, a.inventory == nil)
 	a.inventory = inv
-	return starts, nil
+	a.announced.Store(true)
+	return a.halts.without(starts), nil
 }
 
 func (a *attempt) starts(inv *connectors.Inventory) (connectors.Positions, error) {
-	if copier, ok := a.Sink.(connectors.Copier); ok {
+	if previewer, previews := a.Sink.(connectors.Previewer); previews || a.copier != nil {
 		turn := a.turn()
 		turn.Lock()
 		defer turn.Unlock()
 		if err := context.Cause(a.sinkCtx); err != nil {
 			return nil, err
 		}
-		return copier.Prepare(a.sinkCtx, inv)
+		if a.copier != nil {
+			return a.copier.Prepare(a.sinkCtx, inv)
+		}
+		if err := a.check(previewer.Preview(a.sinkCtx, inv)); err != nil {
+			return nil, err
+		}
 	}
 	durable, starts := a.ledger.durable(), connectors.Positions{}
 	for _, topic := range inv.Topics {
@@ -54,6 +60,13 @@ func (a *attempt) starts(inv *connectors.Inventory) (connectors.Positions, error
 
 func (a *attempt) Write(ctx context.Context, c *connectors.Chunk) error {
 	a.writes.Add(1)
+	if len(a.Processors) > 0 || a.halts.some.Load() {
+		return a.refine(ctx, c)
+	}
+	return a.deliver(ctx, c)
+}
+
+func (a *attempt) deliver(ctx context.Context, c *connectors.Chunk) error {
 	partition, next, size := c.Partition, c.Next, volume{c.Count(), int64(len(c.Data))}
 	turn := a.turn()
 	turn.Lock()
@@ -62,10 +75,10 @@ func (a *attempt) Write(ctx context.Context, c *connectors.Chunk) error {
 		c.Release()
 		return err
 	}
-	if c.Break != nil {
+	if c.Break != nil && a.copier == nil {
 		a.reportBreak(c)
 	}
-	if err := a.check(a.Sink.Write(a.sinkCtx, c)); err != nil {
+	if err := a.checkSink(a.Sink.Write(a.sinkCtx, c)); err != nil {
 		return err
 	}
 	a.ledger.wrote(partition, next, size)
@@ -74,9 +87,6 @@ func (a *attempt) Write(ctx context.Context, c *connectors.Chunk) error {
 
 // reportBreak tells the user of a break that the sink does not deal with itself.
 func (a *attempt) reportBreak(c *connectors.Chunk) {
-	if _, copies := a.Sink.(connectors.Copier); copies {
-		return
-	}
 	if c.Break.Kind == connectors.Gap {
 		a.Env.Report.Addf(connectors.Missing, "%s: %s", c.Partition, c.Break)
 	} else {

@@ -10,10 +10,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"time"
 
 	"lifeboat/connectors"
+	"lifeboat/internal/statefile"
 )
 
 // ErrStopped is the result of a run that was asked to stop before its source had ended.
@@ -24,14 +26,28 @@ type Pipeline struct {
 	Env    *connectors.Env
 	Source connectors.Source
 	Sink   connectors.Sink
+
+	Processors []connectors.Processor
+	// Checkpoint is the file for the positions of a sink that stores none. If
+	// it is empty, they last only as long as the run.
+	Checkpoint string
 	// GiveUpAfter bounds retries without progress when Env.Once is set.
 	GiveUpAfter time.Duration
 
-	ledger ledger
+	ledger     ledger
+	halts      halts
+	letters    *deadLetters
+	checkpoint *statefile.File
 }
 
 // Counts returns how far the run has come. It may be called at any time.
-func (p *Pipeline) Counts() Counts { return p.ledger.counts() }
+func (p *Pipeline) Counts() Counts {
+	c := p.ledger.counts()
+	if p.letters != nil {
+		c.DeadLetters = p.letters.count.Load()
+	}
+	return c
+}
 
 // Run moves records until the source ends, and closes the connectors. When ctx
 // is done it saves what is in hand and returns [ErrStopped].
@@ -44,7 +60,19 @@ func (p *Pipeline) Run(ctx context.Context) error {
 }
 
 // Close releases the connectors of a pipeline that is not going to run.
-func (p *Pipeline) Close() error { return errors.Join(p.Source.Close(), p.Sink.Close()) }
+func (p *Pipeline) Close() error {
+	parts := []any{p.Source, p.Sink}
+	for _, processor := range p.Processors {
+		parts = append(parts, processor)
+	}
+	var errs []error
+	for _, part := range parts {
+		if closer, ok := part.(io.Closer); ok {
+			errs = append(errs, closer.Close())
+		}
+	}
+	return errors.Join(append(errs, p.letters.close(), p.checkpoint.Close())...)
+}
 
 func (p *Pipeline) retry(ctx context.Context) error {
 	pause := backoff{first: 50 * time.Millisecond, longest: 15 * time.Second}
@@ -53,6 +81,12 @@ func (p *Pipeline) retry(ctx context.Context) error {
 		began := time.Now()
 		err := runAttempt(ctx, p)
 		advanced := p.ledger.rewind()
+		if errors.Is(err, errRefused) {
+			if ctx.Err() != nil {
+				return ErrStopped
+			}
+			continue
+		}
 		if !connectors.IsRetriable(err) {
 			return err
 		}
@@ -83,7 +117,7 @@ type backoff struct{ first, longest, last time.Duration }
 
 func (b *backoff) next() time.Duration {
 	b.last = min(max(2*b.last, b.first), b.longest)
-	return b.last/2 + rand.N(b.last/2) //nolint:gosec // jitter needs no secrecy
+	return b.last/2 + rand.N(b.last/2)
 }
 
 // sleep reports whether d passed before ctx was done.

@@ -23,11 +23,16 @@ type Process struct {
 
 	makeMemory sync.Once
 	memory     *connectors.Memory
+	embedded   map[string]string // where each embedded cluster listens, once started
 }
 
 // Run runs the named pipelines, and returns each one's result in the order that
 // they ended. A pipeline waits only for those in its `after` that are named too.
 func (p *Process) Run(ctx context.Context, names []string) ([]Result, error) {
+	stop, err := p.startEmbedded()
+	if err != nil {
+		return nil, err
+	}
 	var (
 		all     sync.WaitGroup
 		mu      sync.Mutex
@@ -43,7 +48,10 @@ func (p *Process) Run(ctx context.Context, names []string) ([]Result, error) {
 		})
 	}
 	all.Wait()
-	return results, nil
+	if !p.Once && len(p.embedded) > 0 {
+		<-ctx.Done() // the brokers serve on
+	}
+	return results, stop()
 }
 
 func (p *Process) runOne(ctx context.Context, name string, once bool) Result {
@@ -76,28 +84,3 @@ func (p *Process) Check(names []string) error {
 	}
 	return errors.Join(errs...)
 }
-
-// build constructs a pipeline's connectors, without I/O.
-func (p *Process) build(name string, once bool) (*Pipeline, error) {
-	p.makeMemory.Do(func() { p.memory = connectors.NewMemory(int64(p.Config.Memory)) })
-	settings, log := p.Config.Pipelines[name], p.Log.With("pipeline", name)
-	env := &connectors.Env{
-		Pipeline: name, Once: once, Dir: p.Config.Dir, Log: log, Memory: p.memory, Cluster: p.Config.Cluster,
-		Report: new(connectors.Report),
-	}
-	if !p.Once { // there may never be a closing summary
-		env.Report.OnAdd = func(f connectors.Finding) { log.Log(context.Background(), levels[f.Severity], f.Text) }
-	}
-	sink, err := settings.Sink.Build(env)
-	if err != nil {
-		return nil, err
-	}
-	_, env.Faithful = sink.(connectors.Copier)
-	source, err := settings.Source.Build(env)
-	if err != nil {
-		return nil, errors.Join(err, sink.(connectors.Sink).Close())
-	}
-	return &Pipeline{Env: env, Source: source.(connectors.Source), Sink: sink.(connectors.Sink), GiveUpAfter: settings.GiveUpAfter}, nil
-}
-
-var levels = map[connectors.Severity]slog.Level{connectors.Note: slog.LevelInfo, connectors.Missing: slog.LevelWarn, connectors.Failed: slog.LevelError}

@@ -136,7 +136,7 @@ func (t *task) logged(r Result) Result {
 	case r.Status == Failed:
 		t.log.Error("the run failed", "records", r.Records, "error", r.Error)
 	default:
-		t.log.Info("the run ended", "status", r.Status, "records", r.Records, "bytes", r.Bytes, "seconds", fmt.Sprintf("%.1f", r.Seconds))
+		t.log.Info("the run ended", "status", r.Status, "records", r.Records, "bytes", r.Bytes, "dead_letters", r.DeadLetters, "seconds", fmt.Sprintf("%.1f", r.Seconds))
 	}
 	return r
 }

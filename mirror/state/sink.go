@@ -1,0 +1,28 @@
+package state
+
+import (
+	"maps"
+	"strconv"
+
+	"lifeboat/connectors"
+)
+
+// OwnerKey names the record of the process that last started a pipeline's kafka sink.
+func OwnerKey(pipeline string) Key[string] { return Key[string](key("owner", pipeline)) }
+
+// SetPositions adds where a pipeline's kafka sink has come to in some source partitions.
+func (c *Changes) SetPositions(pipeline string, positions connectors.Positions) {
+	for p, at := range positions {
+		Set(c, Key[connectors.Positions](key("position", pipeline, p.Topic, strconv.Itoa(int(p.Index)))), connectors.Positions{p: at})
+	}
+}
+
+// Positions returns where a pipeline's kafka sink has come to in every source partition.
+func (s *Store) Positions(pipeline string) (connectors.Positions, error) {
+	records, err := list[connectors.Positions](s, key("position", pipeline))
+	all := connectors.Positions{}
+	for _, record := range records {
+		maps.Copy(all, record)
+	}
+	return all, err
+}
