@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -73,11 +74,11 @@ func (r *restoreSink) checkRequest(inv *connectors.Inventory) ([]string, error) 
 
 // choose sorts the inventory's topics into those to write and those that are finished.
 func (r *restoreSink) choose(inv *connectors.Inventory, names []string, target map[string]*found) (topics []*topic, err error) {
-	plan := state.Plan{Snapshot: inv.Snapshot, Selection: inv.Selection, Transform: r.env.Transform}
 	clear(r.finished)
 	var refusals []error
 	for i, name := range names {
 		source, f := &inv.Topics[i], target[name]
+		plan := state.Plan{Snapshot: inv.Snapshot, Selection: inv.Selection, Transform: r.env.Transform, Spans: digestSpans(source)}
 		resume, err := judgeRestore(inv.ClusterID, source, plan, f, r.config.GroupsOnly)
 		if errors.As(err, new(*connectors.WantSnapshotError)) {
 			return nil, fmt.Errorf("restore %s: %w", name, err)
@@ -102,6 +103,14 @@ func (r *restoreSink) choose(inv *connectors.Inventory, names []string, target m
 	return topics, errors.Join(refusals...)
 }
 
+func digestSpans(t *connectors.Topic) string {
+	digest := sha256.New()
+	for _, span := range t.Partitions {
+		fmt.Fprintln(digest, span.Start, span.End)
+	}
+	return fmt.Sprintf("%x", digest.Sum(nil)[:12])
+}
+
 // judgeRestore decides whether a topic may be restored into what was found, and
 // whether that continues an earlier run.
 func judgeRestore(cluster string, source *connectors.Topic, plan state.Plan, f *found, groupsOnly bool) (resume bool, err error) {
@@ -114,6 +123,9 @@ func judgeRestore(cluster string, source *connectors.Topic, plan state.Plan, f *
 		earlier = *f.record
 	}
 	sameTopic := earlier.Plan != nil && earlier.SourceCluster == cluster && earlier.SourceTopic == source.Name
+	if sameTopic && earlier.Done && !groupsOnly && earlier.SourceID == source.ID && earlier.Plan.Spans == plan.Spans {
+		plan.Snapshot = earlier.Plan.Snapshot // another snapshot of an unchanged topic holds the same records
+	}
 	switch {
 	case sameTopic && earlier.Plan.Snapshot != plan.Snapshot && (!earlier.Done || groupsOnly):
 		return false, &connectors.WantSnapshotError{ID: earlier.Plan.Snapshot}

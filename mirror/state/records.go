@@ -97,6 +97,8 @@ type Plan struct {
 	Snapshot  string `json:"snapshot"`
 	Selection string `json:"selection,omitempty"`
 	Transform string `json:"transform,omitempty"`
+	// Spans is a digest of the topic's offsets in the snapshot.
+	Spans string `json:"spans,omitempty"`
 }
 
 // Progress is how far a partition has been copied. The bundled broker keeps it
