@@ -68,14 +68,14 @@ func (p *partition) save(changes *state.Changes, transactional bool) error {
 	if err != nil {
 		return err
 	}
-	if err := p.extendMap(runs, changes); err != nil {
+	if err := p.extendMap(append(p.shared, runs...), changes); err != nil {
 		return err
 	}
 	if n := len(runs); n > 0 {
 		p.saved.End, p.saved.Marked = runs[n-1].Target+runs[n-1].Length, transactional
 	}
 	state.Set(changes, state.PartitionKey(p.topic.name, p.index), p.saved)
-	p.sent, p.skipped, p.dirty = nil, 0, false
+	p.shared, p.sent, p.skipped, p.dirty = nil, nil, 0, false
 	return nil
 }
 

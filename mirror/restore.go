@@ -109,7 +109,7 @@ func (r *restoreSink) begin(ctx context.Context, l *layout, topics []*topic, pos
 	if err := r.openWriter(ctx); err != nil {
 		return err
 	}
-	if failed, err := r.establish(ctx, l, topics, leaderPatience); err != nil || len(failed) > 0 {
+	if failed, err := r.establish(ctx, l, topics); err != nil || len(failed) > 0 {
 		return errors.Join(err, failed.first())
 	}
 	if err := r.settle(ctx, l, resumed); err != nil {

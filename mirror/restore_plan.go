@@ -114,8 +114,8 @@ func digestSpans(t *connectors.Topic) string {
 // judgeRestore decides whether a topic may be restored into what was found, and
 // whether that continues an earlier run.
 func judgeRestore(cluster string, source *connectors.Topic, plan state.Plan, f *found, groupsOnly bool) (resume bool, err error) {
-	if f.err != nil {
-		return false, f.err
+	if err := errors.Join(f.err, f.endsErr); err != nil {
+		return false, err
 	}
 	rename := fmt.Sprintf("delete the topic there, or use --rename %s=NEW", source.Name)
 	var earlier state.Topic

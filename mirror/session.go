@@ -10,6 +10,7 @@ import (
 	"lifeboat/connectors"
 	"lifeboat/internal/batch"
 	"lifeboat/internal/produce"
+	"lifeboat/mirror/offsetmap"
 	"lifeboat/mirror/state"
 )
 
@@ -37,6 +38,10 @@ type topic struct {
 	name string // at the target
 	// limit is the size of the largest batch that the target accepts now.
 	limit atomic.Int64
+	// replaced is set if this process has already started the copy afresh.
+	replaced bool
+	// unsettled is set while the target's configs may not be as they should.
+	unsettled bool
 
 	// mu guards the fields below. Prepare, which alone changes source, record
 	// and partitions, may read those without it.
@@ -60,6 +65,10 @@ type partition struct {
 	// saved is the checkpoint to come: it is ahead of the stored one while dirty.
 	saved state.Partition
 	dirty bool
+	// shared are the runs that a failback's offset map is still to begin with.
+	shared []offsetmap.Run
+	// written is set once the session has sent records.
+	written bool
 	// sent are the source offsets of the records written since the last checkpoint.
 	sent []produce.Extent
 	// skip is how many of the coming records the target already holds, and
@@ -76,12 +85,18 @@ func (p *partition) source() connectors.Partition {
 	return connectors.Partition{Topic: p.topic.record.SourceTopic, Index: p.index}
 }
 
+func (p *partition) snapshot() state.Partition {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.saved
+}
+
 func (p *partition) target() connectors.Partition {
 	return connectors.Partition{Topic: p.topic.name, Index: p.index}
 }
 
 func newSession(c *Cluster, env *connectors.Env, mode produce.Mode) *session {
-	return &session{Cluster: c, env: env, topics: map[string]*topic{}, options: produce.Options{
+	return &session{Cluster: c, env: env, topics: map[string]*topic{}, committed: -1, options: produce.Options{
 		Mode: mode, MaxQueued: int(env.Memory.Limit() / 8), KeepTimestamps: true,
 	}}
 }

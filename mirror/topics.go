@@ -25,7 +25,8 @@ type found struct {
 	// whether it is about this very topic.
 	record  *state.Topic
 	current bool
-	err     error
+	// err is about the topic, and endsErr about ends and held.
+	err, endsErr error
 }
 
 // survey looks at the named target topics.
@@ -43,9 +44,7 @@ func (s *session) survey(ctx context.Context, l *layout, names []string, patienc
 		}
 		if all[name] = f; f.exists {
 			f.err, f.ends = l.Topics[name].Err, make([]int64, len(l.Topics[name].Partitions))
-			if !f.current || record.Done || patience > 0 {
-				partitions = append(partitions, l.partitions(name)...)
-			}
+			partitions = append(partitions, l.partitions(name)...)
 		}
 	}
 	ends := s.offsets(ctx, l, partitions, highWatermark, patience)
@@ -54,7 +53,7 @@ func (s *session) survey(ctx context.Context, l *layout, names []string, patienc
 	for _, p := range partitions {
 		f := all[p.Topic]
 		if err := errors.Join(ends[p].err, starts[p].err); err != nil {
-			f.err = fmt.Errorf("reading the offsets of %s: %w", p, err)
+			f.endsErr = fmt.Errorf("reading the offsets of %s: %w", p, err)
 		}
 		f.ends[p.Index] = ends[p].value
 		if f.held += ends[p].value; !s.original() { // the bundled broker cannot go back to lower offsets
@@ -120,7 +119,7 @@ func (s *session) spec(t *topic, final configs) topicSpec {
 
 // establish creates, grows and configures topics, and stores their records. It
 // returns those for which that failed.
-func (s *session) establish(ctx context.Context, l *layout, topics []*topic, patience time.Duration) (topicErrors, error) {
+func (s *session) establish(ctx context.Context, l *layout, topics []*topic) (topicErrors, error) {
 	failed, finals, limits := topicErrors{}, map[*topic]configs{}, map[*topic]int64{}
 	var create, grow, configure []topicSpec
 	for _, t := range topics {
@@ -145,7 +144,7 @@ func (s *session) establish(ctx context.Context, l *layout, topics []*topic, pat
 	if err := errors.Join(s.create(ctx, create, failed), s.grow(ctx, grow, failed), s.configure(ctx, configure, failed)); err != nil {
 		return nil, err
 	}
-	if err := s.awaitPartitions(ctx, l, slices.Concat(create, grow), failed, patience); err != nil {
+	if err := s.awaitPartitions(ctx, l, slices.Concat(create, grow), failed); err != nil {
 		return nil, err
 	}
 	var changes state.Changes
@@ -168,17 +167,17 @@ func (s *session) noteFewerReplicas(source *connectors.Topic, spec topicSpec) {
 }
 
 // awaitPartitions waits until the layout shows the partitions of new and grown topics.
-func (s *session) awaitPartitions(ctx context.Context, l *layout, specs []topicSpec, failed topicErrors, patience time.Duration) error {
-	var last []connectors.Partition
+func (s *session) awaitPartitions(ctx context.Context, l *layout, specs []topicSpec, failed topicErrors) error {
+	var partitions []connectors.Partition
 	for _, spec := range specs {
 		if err := failed[spec.name]; errors.Is(err, kerr.TopicAlreadyExists) || errors.Is(err, kerr.InvalidPartitions) {
 			// Somebody else was quicker, or a request was repeated. Look again at what is there.
 			return connectors.Retriable(fmt.Errorf("topic %s: %w", spec.name, err))
 		} else if err == nil {
-			last = append(last, connectors.Partition{Topic: spec.name, Index: spec.partitions - 1})
+			partitions = append(partitions, partitionsOf(spec.name, int(spec.partitions))...)
 		}
 	}
-	return s.offsets(ctx, l, last, highWatermark, max(patience, leaderPatience)).err()
+	return s.offsets(ctx, l, partitions, highWatermark, leaderPatience).err()
 }
 
 // widen changes what is held back on a topic, if change reports that there is need.

@@ -15,6 +15,15 @@ import (
 // maxGaps is how many of a partition's gaps stay on show.
 const maxGaps = 8
 
+// An unfitError means that a chunk could not be made ready for the target.
+type unfitError struct {
+	source connectors.Partition
+	err    error
+}
+
+func (e *unfitError) Error() string { return fmt.Sprintf("copying %s: %v", e.source, e.err) }
+func (e *unfitError) Unwrap() error { return e.err }
+
 // A copying is one chunk on its way into a partition.
 type copying struct {
 	*partition
@@ -49,9 +58,9 @@ func (s *session) write(ctx context.Context, p *partition, chunk *connectors.Chu
 	p.topic.mu.Unlock()
 	p.mu.Lock()
 	c.lane, c.progress = p.lane, p.saved.Progress
-	skip := p.skip
+	skip, stopped := p.skip, p.saved.Stopped != ""
 	p.mu.Unlock()
-	if c.lane == nil {
+	if c.lane == nil || stopped {
 		chunk.Release()
 		return nil
 	}
@@ -60,7 +69,7 @@ func (s *session) write(ctx context.Context, p *partition, chunk *connectors.Chu
 		chunk.Release()
 	}
 	if err != nil {
-		return fmt.Errorf("copying %s: %w", chunk.Partition, err)
+		return &unfitError{chunk.Partition, err}
 	}
 	parcel := &produce.Parcel{Batches: out.batches, Release: func() {
 		out.release()
@@ -133,7 +142,7 @@ func (c *copying) record(out *shaped, parcel *produce.Parcel, original bool) boo
 	defer p.mu.Unlock()
 	from, next := p.saved.Position, c.chunk.Next
 	moved := len(out.offsets)+len(out.batches) > 0 || !from.Started || from.Offset != next.Offset
-	c.progress.Position = next
+	c.progress.Position, p.written = next, p.written || len(out.batches) > 0
 	p.saved.Progress, p.dirty = c.progress, p.dirty || moved
 	if !original {
 		for _, e := range out.offsets {

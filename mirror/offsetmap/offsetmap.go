@@ -98,16 +98,15 @@ func (m *Map) Translate(source int64, chunks Chunks) (target int64, found bool, 
 	return target, found, nil
 }
 
-// Trim forgets the sealed chunks that lie wholly below a target offset, and hands their numbers to drop.
-func (m *Map) Trim(targetStart int64, chunks Chunks, drop func(number int64)) error {
-	for ; m.First < m.Next; m.First++ {
-		runs, err := m.runs(m.First, chunks)
-		if err != nil || runs[len(runs)-1].targetEnd() > targetStart {
-			return err
+// FirstNeeded returns the number of the first chunk that does not lie wholly
+// below a target offset. First may be raised to it.
+func (m *Map) FirstNeeded(targetStart int64, chunks Chunks) (int64, error) {
+	for n := m.First; n < m.Next; n++ {
+		if runs, err := m.runs(n, chunks); err != nil || runs[len(runs)-1].targetEnd() > targetStart {
+			return n, err
 		}
-		drop(m.First)
 	}
-	return nil
+	return m.Next, nil
 }
 
 // Inverse returns every run with source and target swapped.

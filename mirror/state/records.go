@@ -80,8 +80,11 @@ type Topic struct {
 	Round int `json:"round,omitempty"`
 	// Continues is set when a failback goes on from records that both sides share.
 	Continues bool `json:"continues,omitempty"`
+	// Replaces is set until a resync has deleted the records below Floor.
+	Replaces bool `json:"replaces,omitempty"`
 	// Done is set when the restore has ended, or the mirror has failed over.
-	Done bool `json:"done,omitempty"`
+	Done       bool      `json:"done,omitempty"`
+	FailedOver time.Time `json:"failed_over,omitzero"`
 }
 
 // FloorOf returns where a partition ended when the copy began.
@@ -127,8 +130,9 @@ type Partition struct {
 	Progress
 	Map offsetmap.Map `json:"map,omitzero"`
 
-	// SourceEnd is the source's end when the mirror last looked.
-	SourceEnd int64 `json:"source_end,omitempty"`
+	// SourceStart and SourceEnd are the source's offsets when the mirror last looked.
+	SourceStart int64 `json:"source_start,omitempty"`
+	SourceEnd   int64 `json:"source_end,omitempty"`
 	// Complete is an earlier time at which the copy held all that the source did.
 	Complete time.Time `json:"complete,omitzero"`
 	// Stuck says why the partition is not being copied for now.
@@ -168,9 +172,10 @@ type Run struct {
 	SourceCluster string   `json:"source_cluster"`
 	Include       []string `json:"include,omitempty"`
 	Exclude       []string `json:"exclude,omitempty"`
+	Groups        []string `json:"groups,omitempty"`
 	Transform     string   `json:"transform,omitempty"`
-	// Sink is the sink's config in JSON.
-	Sink string `json:"sink"`
+	// Sink holds the keys of the sink's config that shape the copy.
+	Sink map[string]any `json:"sink"`
 	// TransactionalID is empty if the mirror uses no transactions.
 	TransactionalID string `json:"transactional_id,omitempty"`
 }
@@ -186,6 +191,8 @@ type Beat struct {
 type Halt struct {
 	Reason string    `json:"reason"`
 	Seen   time.Time `json:"seen,omitzero"`
+	// Failed is set unless the topic is simply gone from the source.
+	Failed bool `json:"failed,omitempty"`
 }
 
 // SeenOf returns when the source ends of a topic's partitions were last read.
@@ -208,20 +215,9 @@ type Failover struct {
 // ACLs are the bindings that a mirror keeps at the target.
 type ACLs struct {
 	// Created are the ones that it made, and removes when the source does.
-	Created []ACL `json:"created,omitempty"`
+	Created []connectors.ACL `json:"created,omitempty"`
 	// Held are the grants to write, which wait for the failover.
-	Held []ACL `json:"held,omitempty"`
-}
-
-// An ACL is one binding, with Kafka's numbers for its enumerations.
-type ACL struct {
-	Resource   int8   `json:"resource"`
-	Name       string `json:"name"`
-	Pattern    int8   `json:"pattern"`
-	Principal  string `json:"principal"`
-	Host       string `json:"host"`
-	Operation  int8   `json:"operation"`
-	Permission int8   `json:"permission"`
+	Held []connectors.ACL `json:"held,omitempty"`
 }
 
 // Topics returns every topic record, by target topic.

@@ -1,0 +1,184 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"lifeboat/connectors"
+	"lifeboat/mirror/state"
+)
+
+// refreshCommitsEvery is well below the shortest usual offsets.retention.minutes.
+const refreshCommitsEvery = 10 * time.Minute
+
+// A groupSync keeps groups' commits at the target in step with the source's.
+type groupSync struct {
+	*Cluster
+	dryRun bool
+	// sent is when each group's commits were last acknowledged.
+	sent map[string]time.Time
+}
+
+// A GroupOutcome sorts the groups that a sync looked at.
+type GroupOutcome struct {
+	Set []string `json:"set,omitempty"`
+	// Active groups have members at the target, and Moved ones have commits
+	// there that are not the mirror's. Neither kind is touched.
+	Active []string `json:"active,omitempty"`
+	Moved  []string `json:"moved,omitempty"`
+}
+
+// recordedGroups returns what earlier syncs of these copies have sent.
+func (c *Cluster) recordedGroups(copies map[string]state.Topic) (groupCommits, error) {
+	all, err := c.state.Groups()
+	recorded := groupCommits{}
+	for topic := range copies {
+		for name, group := range all[topic] {
+			if group.Serial != copies[topic].Serial {
+				continue
+			}
+			for index, commit := range group.Commits {
+				recorded.add(name, connectors.Partition{Topic: topic, Index: index}, commit)
+			}
+		}
+	}
+	return recorded, err
+}
+
+func (g *groupSync) sync(ctx context.Context, l *layout, copies map[string]state.Topic, source groupCommits, patience time.Duration) (GroupOutcome, error) {
+	if len(source) == 0 {
+		return GroupOutcome{}, nil
+	}
+	recorded, err := g.recordedGroups(copies)
+	if err != nil {
+		return GroupOutcome{}, err
+	}
+	wanted, err := g.translateGroups(ctx, l, copies, source, patience)
+	if err != nil {
+		return GroupOutcome{}, err
+	}
+	maps.DeleteFunc(wanted, func(name string, commits map[connectors.Partition]state.Commit) bool {
+		return time.Since(g.sent[name]) < refreshCommitsEvery && unchanged(commits, recorded[name])
+	})
+	outcome, err := g.sift(ctx, copies, wanted, recorded)
+	if err == nil && !g.dryRun {
+		var late []string
+		late, err = g.send(ctx, copies, wanted, recorded)
+		outcome.Active = append(outcome.Active, late...)
+	}
+	outcome.Set = slices.Sorted(maps.Keys(wanted))
+	return outcome, err
+}
+
+func unchanged(wanted, recorded map[connectors.Partition]state.Commit) bool {
+	for p, commit := range wanted {
+		last, ok := recorded[p]
+		if commit.Replaced = last.Replaced; !ok || commit != last {
+			return false
+		}
+	}
+	return true
+}
+
+// sift takes the groups that must not be touched out of wanted, and notes what the others' commits replace.
+func (g *groupSync) sift(ctx context.Context, copies map[string]state.Topic, wanted, recorded groupCommits) (outcome GroupOutcome, err error) {
+	if outcome.Active, err = g.activeGroups(ctx, slices.Sorted(maps.Keys(wanted))); err != nil {
+		return outcome, err
+	}
+	for _, name := range outcome.Active {
+		delete(wanted, name)
+	}
+	current, err := g.fetchCommits(ctx, slices.Collect(maps.Keys(wanted)))
+	if err != nil {
+		return outcome, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
+		if hasMoved(current[name], recorded[name], copies) {
+			outcome.Moved = append(outcome.Moved, name)
+			delete(wanted, name)
+		}
+		for p, commit := range wanted[name] {
+			if offset, ok := current[name][p]; ok {
+				commit.Replaced = offset
+			} else {
+				commit.Replaced = -1
+			}
+			wanted[name][p] = commit
+		}
+	}
+	return outcome, nil
+}
+
+// hasMoved reports whether somebody else has committed for a group on any of the copies.
+// A commit from before a copy began, as the old source of a failback has, does not count.
+func hasMoved(current map[connectors.Partition]int64, recorded map[connectors.Partition]state.Commit, copies map[string]state.Topic) bool {
+	for p, offset := range current {
+		record, copied := copies[p.Topic]
+		last, ours := recorded[p]
+		if ours && offset != last.Sent && offset != last.Replaced || copied && !ours && offset > record.FloorOf(p.Index) {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *Cluster) fetchCommits(ctx context.Context, groups []string) (map[string]map[connectors.Partition]int64, error) {
+	commits := map[string]map[connectors.Partition]int64{}
+	if len(groups) == 0 {
+		return commits, nil
+	}
+	return commits, persist(ctx, func() error {
+		for name, fetched := range c.client.Admin.FetchManyOffsets(ctx, groups...) {
+			if err := errors.Join(fetched.Err, fetched.Fetched.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+				return fmt.Errorf("reading the offsets of group %s at the target: %w", name, err)
+			}
+			commits[name] = map[connectors.Partition]int64{}
+			fetched.Fetched.Each(func(o kadm.OffsetResponse) {
+				if o.At >= 0 {
+					commits[name][connectors.Partition{Topic: o.Topic, Index: o.Partition}] = o.At
+				}
+			})
+		}
+		return nil
+	})
+}
+
+// send records the commits as ours and then makes them. Groups that turn out to be active leave wanted.
+func (g *groupSync) send(ctx context.Context, copies map[string]state.Topic, wanted, recorded groupCommits) (active []string, err error) {
+	var changes state.Changes
+	for name, commits := range wanted {
+		delete(g.sent, name)
+		byTopic := map[string]map[int32]state.Commit{}
+		for _, group := range []map[connectors.Partition]state.Commit{recorded[name], commits} {
+			for p, commit := range group {
+				if byTopic[p.Topic] == nil {
+					byTopic[p.Topic] = map[int32]state.Commit{}
+				}
+				byTopic[p.Topic][p.Index] = commit
+			}
+		}
+		for topic, commits := range byTopic {
+			state.Set(&changes, state.GroupKey(topic, name), state.Group{Serial: copies[topic].Serial, Commits: commits})
+		}
+	}
+	if err := g.put(ctx, &changes); err != nil {
+		return nil, err
+	}
+	if active, err = g.commitAll(ctx, wanted); err != nil {
+		return active, err
+	}
+	for _, name := range active {
+		delete(wanted, name)
+	}
+	for name := range wanted {
+		g.sent[name] = time.Now()
+	}
+	return active, nil
+}
