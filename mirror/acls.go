@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"lifeboat/connectors"
+	"lifeboat/connectors/kafka"
 	"lifeboat/internal/kafkaclient"
 	"lifeboat/mirror/state"
 )
@@ -64,6 +65,26 @@ func addTopicACL(acl connectors.ACL, topic string, now, held aclSet) {
 	now[acl] = true
 }
 
+// renameACLs returns a backup's rules for a restore. A renamed topic gets a
+// literal copy of each rule that covered it; other rules stay as they are.
+func renameACLs(source []connectors.ACL, copies map[string]state.Topic) []connectors.ACL {
+	rules := aclSet{}
+	for _, acl := range source {
+		keep := true
+		for name := range copies {
+			if old := copies[name].SourceTopic; acl.ResourceType == "TOPIC" && old != name && covers(acl, old) {
+				renamed := acl
+				renamed.ResourceName, renamed.PatternType = name, "LITERAL"
+				rules[renamed], keep = true, keep && (acl.PatternType != "LITERAL" || acl.ResourceName != old)
+			}
+		}
+		if keep {
+			rules[acl] = true
+		}
+	}
+	return rules.list()
+}
+
 func (u *upkeep) syncACLs(ctx context.Context, c chores) error {
 	if !u.sink.config.ACLs {
 		return nil
@@ -93,7 +114,7 @@ func (c *Cluster) applyACLs(ctx context.Context, key state.Key[state.ACLs], befo
 	if len(wanted)+len(held)+len(before.Created)+len(before.Held) == 0 {
 		return nil
 	}
-	existing, err := c.client.ACLs(ctx)
+	existing, err := kafka.DescribeACLs(ctx, c.client)
 	if err != nil {
 		return fmt.Errorf("reading the target's ACLs: %w", err)
 	}

@@ -46,6 +46,9 @@ func (r *restoreSink) finish(ctx context.Context, inv *connectors.Inventory) err
 	if err := r.configureAll(ctx, r.finalSpecs(written)...); err != nil {
 		return err
 	}
+	if err := r.createACLs(ctx, renameACLs(inv.ACLs, copies)); err != nil {
+		return err
+	}
 	if r.original() {
 		if err := r.standby(ctx, l, standby.Release, "", targetsOf(r.all()), leaderPatience, nil).err(); err != nil {
 			return err

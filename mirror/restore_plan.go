@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"lifeboat/connectors"
+	"lifeboat/connectors/kafka"
 	"lifeboat/mirror/state"
 )
 
@@ -41,6 +42,11 @@ func (r *restoreSink) plan(ctx context.Context, inv *connectors.Inventory) (*lay
 			hint = "stop their consumers first"
 		}
 		return nil, nil, fmt.Errorf("these groups are active at the target, so their offsets cannot be set: %s; %s", listed(active), hint)
+	}
+	if len(inv.ACLs) > 0 && len(topics) > 0 {
+		if _, err := kafka.DescribeACLs(ctx, r.client); err != nil {
+			return nil, nil, fmt.Errorf("the target cannot take the backup's ACLs: %w", err)
+		}
 	}
 	r.describePlan(inv, topics, target, groups)
 	return l, topics, nil

@@ -22,7 +22,7 @@ type aclReader struct {
 
 func (a *aclReader) read(ctx context.Context, client *kafkaclient.Client, inv *connectors.Inventory) error {
 	if inv.Time.After(a.askAgain) {
-		acls, err := describeACLs(ctx, client)
+		acls, err := DescribeACLs(ctx, client)
 		if err == nil {
 			inv.ACLs = acls
 			return nil
@@ -38,7 +38,8 @@ func (a *aclReader) read(ctx context.Context, client *kafkaclient.Client, inv *c
 	return nil
 }
 
-func describeACLs(ctx context.Context, client *kafkaclient.Client) (acls []connectors.ACL, err error) {
+// DescribeACLs returns all of a cluster's access rules.
+func DescribeACLs(ctx context.Context, client *kafkaclient.Client) (acls []connectors.ACL, err error) {
 	req := kmsg.DescribeACLsRequest{
 		ResourceType: kmsg.ACLResourceTypeAny, ResourcePatternType: kmsg.ACLResourcePatternTypeAny,
 		Operation: kmsg.ACLOperationAny, PermissionType: kmsg.ACLPermissionTypeAny,
