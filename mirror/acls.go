@@ -86,7 +86,7 @@ func renameACLs(source []connectors.ACL, copies map[string]state.Topic) []connec
 }
 
 func (u *upkeep) syncACLs(ctx context.Context, c chores) error {
-	if !u.sink.config.ACLs {
+	if !u.sink.config.ACLs || !u.sink.leads() {
 		return nil
 	}
 	if c.inv.ACLsErr != nil {

@@ -39,7 +39,7 @@ func (s *session) load(t *topic) error {
 // or why it got none. With exclusive, nobody else may write to them.
 func (s *session) attach(ctx context.Context, l *layout, partitions []*partition, exclusive bool, patience time.Duration) results[int64] {
 	if s.original() {
-		return s.claim(ctx, l, partitions, patience)
+		return s.claimAll(ctx, l, partitions, patience)
 	}
 	ends := s.offsets(ctx, l, targetsOf(partitions), highWatermark, patience)
 	for _, p := range partitions {
@@ -74,8 +74,8 @@ func owner(record *state.Topic) string {
 	return "mirror " + record.Pipeline
 }
 
-// claim takes partitions of the bundled broker, which says how far each has come.
-func (s *session) claim(ctx context.Context, l *layout, partitions []*partition, patience time.Duration) results[int64] {
+// claimAll takes partitions of the bundled broker, which says how far each has come.
+func (s *session) claimAll(ctx context.Context, l *layout, partitions []*partition, patience time.Duration) results[int64] {
 	ends := results[int64]{}
 	if len(partitions) == 0 {
 		return ends

@@ -12,7 +12,7 @@ import (
 // offset maps begin as the inverse of the old mirror's, so that a group which is
 // still among the shared records is translated too.
 func (m *mirrorSink) joinOldSource(t *topic, r route) error {
-	for _, p := range t.partitions {
+	for _, p := range m.owned(t) {
 		if !p.saved.Position.Started && r.back != nil && p.index < r.back.Partitions {
 			if err := m.seed(p, r); err != nil {
 				return fmt.Errorf("failing back %s: %w", p.source(), err)

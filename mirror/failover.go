@@ -72,12 +72,17 @@ func (c *Cluster) fenceMirror(ctx context.Context, m *Mirror) error {
 			return err
 		}
 	}
-	if m.TransactionalID != "" {
-		w, err := produce.Open(ctx, c.client, produce.Options{Mode: produce.Transactional, TransactionalID: m.TransactionalID})
-		if err != nil {
+	if err := c.refresh(ctx); err != nil {
+		return err
+	}
+	runs, err := c.runsOf(m.Name)
+	if err != nil {
+		return err
+	}
+	for claim := range runs {
+		if err := c.fenceTransactions(ctx, runs[claim].TransactionalID); err != nil {
 			return err
 		}
-		w.Close()
 	}
 	return c.refresh(ctx)
 }

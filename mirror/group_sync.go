@@ -37,19 +37,12 @@ type GroupOutcome struct {
 
 // recordedGroups returns what earlier syncs of these copies have sent.
 func (c *Cluster) recordedGroups(copies map[string]state.Topic) (groupCommits, error) {
-	all, err := c.state.Groups()
 	recorded := groupCommits{}
-	for topic := range copies {
-		for name, group := range all[topic] {
-			if group.Serial != copies[topic].Serial {
-				continue
-			}
-			for index, commit := range group.Commits {
-				recorded.add(name, connectors.Partition{Topic: topic, Index: index}, commit)
-			}
+	return recorded, c.state.Commits(func(group string, p connectors.Partition, commit state.Commit) {
+		if commit.Serial == copies[p.Topic].Serial {
+			recorded.add(group, p, commit)
 		}
-	}
-	return recorded, err
+	})
 }
 
 func (g *groupSync) sync(ctx context.Context, l *layout, copies map[string]state.Topic, source groupCommits, patience time.Duration) (GroupOutcome, error) {
@@ -67,10 +60,10 @@ func (g *groupSync) sync(ctx context.Context, l *layout, copies map[string]state
 	maps.DeleteFunc(wanted, func(name string, commits map[connectors.Partition]state.Commit) bool {
 		return time.Since(g.sent[name]) < refreshCommitsEvery && unchanged(commits, recorded[name])
 	})
-	outcome, err := g.sift(ctx, copies, wanted, recorded)
+	outcome, err := g.sift(ctx, copies, wanted)
 	if err == nil && !g.dryRun {
 		var late []string
-		late, err = g.send(ctx, copies, wanted, recorded)
+		late, err = g.send(ctx, wanted, recorded)
 		outcome.Active = append(outcome.Active, late...)
 	}
 	outcome.Set = slices.Sorted(maps.Keys(wanted))
@@ -88,7 +81,7 @@ func unchanged(wanted, recorded map[connectors.Partition]state.Commit) bool {
 }
 
 // sift takes the groups that must not be touched out of wanted, and notes what the others' commits replace.
-func (g *groupSync) sift(ctx context.Context, copies map[string]state.Topic, wanted, recorded groupCommits) (outcome GroupOutcome, err error) {
+func (g *groupSync) sift(ctx context.Context, copies map[string]state.Topic, wanted groupCommits) (outcome GroupOutcome, err error) {
 	if outcome.Active, err = g.activeGroups(ctx, slices.Sorted(maps.Keys(wanted))); err != nil {
 		return outcome, err
 	}
@@ -96,6 +89,14 @@ func (g *groupSync) sift(ctx context.Context, copies map[string]state.Topic, wan
 		delete(wanted, name)
 	}
 	current, err := g.fetchCommits(ctx, slices.Collect(maps.Keys(wanted)))
+	if err != nil || len(wanted) == 0 {
+		return outcome, err
+	}
+	// Other shards record before they commit, so the records are read after the commits.
+	if err := g.refresh(ctx); err != nil {
+		return outcome, err
+	}
+	recorded, err := g.recordedGroups(copies)
 	if err != nil {
 		return outcome, err
 	}
@@ -151,21 +152,14 @@ func (c *Cluster) fetchCommits(ctx context.Context, groups []string) (map[string
 }
 
 // send records the commits as ours and then makes them. Groups that turn out to be active leave wanted.
-func (g *groupSync) send(ctx context.Context, copies map[string]state.Topic, wanted, recorded groupCommits) (active []string, err error) {
+func (g *groupSync) send(ctx context.Context, wanted, recorded groupCommits) (active []string, err error) {
 	var changes state.Changes
 	for name, commits := range wanted {
 		delete(g.sent, name)
-		byTopic := map[string]map[int32]state.Commit{}
-		for _, group := range []map[connectors.Partition]state.Commit{recorded[name], commits} {
-			for p, commit := range group {
-				if byTopic[p.Topic] == nil {
-					byTopic[p.Topic] = map[int32]state.Commit{}
-				}
-				byTopic[p.Topic][p.Index] = commit
+		for p, commit := range commits {
+			if commit != recorded[name][p] {
+				state.Set(&changes, state.CommitKey(p, name), commit)
 			}
-		}
-		for topic, commits := range byTopic {
-			state.Set(&changes, state.GroupKey(topic, name), state.Group{Serial: copies[topic].Serial, Commits: commits})
 		}
 	}
 	if err := g.put(ctx, &changes); err != nil {

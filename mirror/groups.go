@@ -41,7 +41,7 @@ func renameCommits(groups []connectors.Group, copies map[string]state.Topic) gro
 	for _, g := range groups {
 		for p, commit := range g.Commits {
 			if name, ok := targets[p.Topic]; ok && commit.Offset >= 0 && p.Index < copies[name].Partitions {
-				commits.add(g.Name, connectors.Partition{Topic: name, Index: p.Index}, state.Commit{Source: commit.Offset, Metadata: commit.Metadata})
+				commits.add(g.Name, connectors.Partition{Topic: name, Index: p.Index}, state.Commit{Serial: copies[name].Serial, Source: commit.Offset, Metadata: commit.Metadata})
 			}
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -87,10 +86,11 @@ type mirrorSink struct {
 	// beat is the last look at the source, which the next commit stores if beatDue.
 	beat    state.Beat
 	beatDue bool
+	// refused has the reason for each source partition of a topic that is not followed.
+	refused map[connectors.Partition]string
 	// resyncDue asks for a new session once the stop of a partition is stored.
 	resyncDue atomic.Bool
 	upkeep    *upkeep
-	closing   sync.Once
 }
 
 func (m *mirrorSink) Tuning() connectors.Tuning {
@@ -108,13 +108,11 @@ func (m *mirrorSink) Open(ctx context.Context) (_ connectors.Positions, err erro
 		return nil, retriableIfTransient(err)
 	}
 	m.session = newSession(m.cluster, m.env, m.mode())
-	m.options.TransactionalID, m.options.BytesPerSecond = transactionalID(m.env.Pipeline), int64(m.config.Bandwidth)
+	m.options.TransactionalID, m.options.BytesPerSecond = "lifeboat-mirror-"+m.claim(), int64(m.config.Bandwidth)
 	m.replicas = m.config.ReplicationFactor
 	m.compress, err = batch.ParseCodec(m.config.Compression)
 	return nil, err
 }
-
-func transactionalID(pipeline string) string { return "lifeboat-mirror-" + pipeline }
 
 func (m *mirrorSink) mode() produce.Mode {
 	switch {
@@ -193,7 +191,7 @@ func (m *mirrorSink) Flush(ctx context.Context) error {
 	}
 	err := m.checkpoint(ctx, func(changes *state.Changes) {
 		if m.beatDue {
-			state.Set(changes, state.BeatKey(m.env.Pipeline), m.beat)
+			state.Set(changes, state.BeatKey(m.claim()), m.beat)
 		}
 	})
 	if err != nil {
@@ -263,12 +261,11 @@ func (m *mirrorSink) awaitCommit(ctx context.Context) error {
 
 func (m *mirrorSink) Close() error {
 	m.endSession()
-	m.closing.Do(func() {
-		for _, c := range []*Cluster{m.cluster, m.source} {
-			if c != nil {
-				c.Close()
-			}
+	for _, c := range []*Cluster{m.cluster, m.source} {
+		if c != nil {
+			c.Close()
 		}
-	})
+	}
+	m.cluster, m.source = nil, nil
 	return nil
 }

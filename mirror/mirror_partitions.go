@@ -19,7 +19,7 @@ func (m *mirrorSink) openPartitions(ctx context.Context, l *layout, inv *connect
 	var all, waiting []*partition
 	stuck := map[*partition]error{}
 	for _, t := range topics {
-		for _, p := range t.partitions[:min(len(t.partitions), len(t.source.Partitions))] {
+		for _, p := range m.owned(t) {
 			if all = append(all, p); p.lane != nil || p.snapshot().Stopped != "" {
 				continue
 			}

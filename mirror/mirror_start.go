@@ -39,7 +39,10 @@ func (m *mirrorSink) start(ctx context.Context, inv *connectors.Inventory, origi
 		return err
 	}
 	if !m.registered {
-		state.Set(&changes, state.RunKey(m.env.Pipeline), m.run(inv))
+		if err := m.retireShards(ctx); err != nil {
+			return err
+		}
+		state.Set(&changes, state.RunKey(m.claim()), m.run(inv))
 	}
 	if err := m.put(ctx, &changes); err != nil {
 		return err
@@ -48,7 +51,7 @@ func (m *mirrorSink) start(ctx context.Context, inv *connectors.Inventory, origi
 	if err := m.fence(ctx, l); err != nil {
 		return err
 	}
-	if m.beat, _, err = state.Get(m.state, state.BeatKey(m.env.Pipeline)); err != nil {
+	if m.beat, err = m.state.Beat(m.env.Pipeline, m.env.Shard); err != nil {
 		return err
 	}
 	m.upkeep, m.started = newUpkeep(m), true
@@ -90,7 +93,8 @@ func (m *mirrorSink) reviveForFailback(origins map[string]state.Topic, changes *
 
 func (m *mirrorSink) run(inv *connectors.Inventory) state.Run {
 	run := state.Run{
-		ID: m.runID, SourceCluster: inv.ClusterID, Include: inv.Include, Exclude: inv.Exclude, Groups: inv.IncludeGroups,
+		ID: m.runID, Pipeline: m.env.Pipeline, Shards: m.shards(),
+		SourceCluster: inv.ClusterID, Include: inv.Include, Exclude: inv.Exclude, Groups: inv.IncludeGroups,
 		Transform: m.env.Transform, Sink: m.config.drainSettings(),
 	}
 	if m.options.Mode == produce.Transactional {
@@ -124,17 +128,17 @@ func (m *mirrorSink) checkOwner(registered bool) error {
 		return err
 	}
 	if fenced {
-		return fmt.Errorf("the mirror %s is fenced for good: its target took over in a failover at %s; to bring the old source up to date, mirror the other way with --failback",
-			m.env.Pipeline, fence.Time.UTC().Format(time.RFC3339))
+		return connectors.Superseded(fmt.Errorf("the mirror %s is fenced for good: its target took over in a failover at %s; to bring the old source up to date, mirror the other way with --failback",
+			m.env.Pipeline, fence.Time.UTC().Format(time.RFC3339)))
 	}
-	run, ok, err := state.Get(m.cluster.state, state.RunKey(m.env.Pipeline))
+	run, ok, err := state.Get(m.cluster.state, state.RunKey(m.claim()))
 	switch {
 	case err != nil || !registered:
 		return err
 	case !ok:
 		return fmt.Errorf("the target has lost the topic %s, and with it the record of what was copied", connectors.StateTopic)
 	case run.ID != m.runID:
-		return fmt.Errorf("this process is fenced: another has taken over the mirror %s", m.env.Pipeline)
+		return connectors.Superseded(fmt.Errorf("this process is fenced: another has taken over the mirror %s", m.env.Pipeline))
 	}
 	return nil
 }

@@ -6,88 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"lifeboat/connectors"
-	"lifeboat/internal/kafkaclient"
 	"lifeboat/mirror/state"
 )
-
-// Prepare follows the source: it takes up new topics and partitions, copies
-// changed configs, and leaves out whatever cannot be written.
-func (m *mirrorSink) Prepare(ctx context.Context, inv *connectors.Inventory) (connectors.Positions, error) {
-	positions, err := m.prepare(ctx, inv)
-	return positions, m.retriable(err)
-}
-
-func (m *mirrorSink) prepare(ctx context.Context, inv *connectors.Inventory) (connectors.Positions, error) {
-	origins, err := m.origins(ctx, inv)
-	if err != nil {
-		return nil, err
-	}
-	if !m.started {
-		err = m.start(ctx, inv, origins)
-	} else if err = m.refresh(ctx); err == nil {
-		err = m.checkOwner(true)
-	}
-	if err != nil {
-		return nil, err
-	}
-	halted := topicErrors{}
-	routes := m.routes(inv, origins, halted)
-	l, err := m.layout(ctx, slices.Collect(maps.Keys(routes)))
-	if err != nil {
-		return nil, err
-	}
-	topics, err := m.takeUp(ctx, l, inv, routes, halted)
-	if err != nil {
-		return nil, err
-	}
-	positions := m.openPartitions(ctx, l, inv, topics)
-	if err := m.note(inv, topics, halted); err != nil {
-		return nil, err
-	}
-	if !m.env.Once {
-		m.upkeep.offer(ctx, m.chores(inv))
-	}
-	return positions, nil
-}
-
-// patience is how long a partition without a leader may hold up the others.
-func (m *mirrorSink) patience() time.Duration {
-	if m.env.Once {
-		return leaderPatience
-	}
-	return 0
-}
-
-// routes returns where the inventory's topics go, by target name.
-func (m *mirrorSink) routes(inv *connectors.Inventory, origins map[string]state.Topic, halted topicErrors) map[string]route {
-	routes := map[string]route{}
-	for i := range inv.Topics {
-		source := &inv.Topics[i]
-		var origin *state.Topic
-		if record, ok := origins[source.Name]; ok {
-			origin = &record
-		}
-		r, err := routeOf(source, origin, m.id, m.config.naming(), m.config.Failback)
-		other, taken := routes[r.name]
-		switch {
-		case errors.Is(err, errCopiedBack):
-			m.env.Log.Debug("passing over a topic that came from the target", "topic", source.Name)
-		case err != nil:
-			halted[r.name] = fmt.Errorf("%s is not mirrored: %w", source.Name, err)
-		case taken:
-			halted[r.name] = fmt.Errorf("both %s and %s would be mirrored as %s; rename one of them", other.source.Name, source.Name, r.name)
-		default:
-			routes[r.name] = r
-		}
-	}
-	for name := range halted {
-		delete(routes, name)
-	}
-	return routes
-}
 
 // takeUp returns the topics that are followed, having made the target fit each.
 func (m *mirrorSink) takeUp(ctx context.Context, l *layout, inv *connectors.Inventory, routes map[string]route, halted topicErrors) ([]*topic, error) {
@@ -138,7 +60,9 @@ func (m *mirrorSink) recheck(l *layout, t *topic, r route, halted topicErrors) (
 	default:
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.source = r.source
+		if t.source = r.source; !m.leads() && stored.Ready {
+			t.record.Partitions, t.record.Configs = stored.Partitions, stored.Configs
+		}
 	}
 	return !recreated, nil
 }
@@ -157,6 +81,9 @@ func (m *mirrorSink) admit(ctx context.Context, l *layout, inv *connectors.Inven
 			who.stopped = m.anyStopped(name, f.record)
 		}
 		v, err := judgeMirror(who, r, f)
+		if err == nil && v != resume && !m.leads() {
+			err = errAwaitsLeadShard
+		}
 		if err != nil {
 			halted[name] = fmt.Errorf("%s is not mirrored: %w", r.source.Name, err)
 			continue
@@ -180,7 +107,7 @@ func (m *mirrorSink) anyStopped(name string, record *state.Topic) bool {
 }
 
 func (m *mirrorSink) newTopic(inv *connectors.Inventory, r route, f *found, v verdict) *topic {
-	t := &topic{name: r.name, source: r.source, record: m.newRecord(inv, r.source, f), unsettled: true}
+	t := &topic{name: r.name, source: r.source, record: m.newRecord(inv, r.source, f), unsettled: m.leads()}
 	t.record.Via, t.record.Replaces, t.record.Continues = r.via, v == replace, v == continueBack
 	if r.back != nil {
 		t.record.Round = r.back.Round + 1
@@ -198,6 +125,9 @@ func (m *mirrorSink) newTopic(inv *connectors.Inventory, r route, f *found, v ve
 // reconfigure establishes the topics that are new to the session or have changed at the source.
 // Without halted, one that fails is a failure.
 func (m *mirrorSink) reconfigure(ctx context.Context, l *layout, topics []*topic, halted topicErrors) error {
+	if !m.leads() {
+		return m.followLeadShard(ctx, topics)
+	}
 	changed := slices.DeleteFunc(slices.Clone(topics), func(t *topic) bool {
 		m.releaseCleaner(t)
 		return !t.unsettled && !m.outdated(t, l)
@@ -227,8 +157,9 @@ func (m *mirrorSink) releaseCleaner(t *topic) {
 	}
 	var nullKeys int64
 	for i, span := range t.uncleanedUntil {
-		saved := t.partitions[i].snapshot()
-		if nullKeys += saved.NullKeys; saved.Position.Offset < span.End && saved.Stopped == "" {
+		p := t.partitions[i]
+		saved := p.snapshot()
+		if nullKeys += saved.NullKeys; saved.Position.Offset < span.End && saved.Stopped == "" && m.env.Shard.Owns(p.source()) {
 			return
 		}
 	}
@@ -239,7 +170,7 @@ func (m *mirrorSink) releaseCleaner(t *topic) {
 // bringIn loads an established topic, and does what its start still lacks.
 func (m *mirrorSink) bringIn(ctx context.Context, l *layout, t *topic, r route, halted topicErrors) error {
 	m.resynced[t.name] = t.replaced
-	if t.record.Replaces {
+	if t.record.Replaces && m.leads() {
 		if err := m.dropOldCopy(ctx, l, t); err != nil {
 			halted[t.name] = fmt.Errorf("%s is not mirrored: deleting the old copy's records: %w", t.source.Name, err)
 			return nil
@@ -270,55 +201,4 @@ func (m *mirrorSink) dropOldCopy(ctx context.Context, l *layout, t *topic) error
 	var changes state.Changes
 	state.Set(&changes, state.TopicKey(t.name), t.record)
 	return m.put(ctx, &changes)
-}
-
-// note makes the next beat, and tells the user of the topics that are not followed.
-func (m *mirrorSink) note(inv *connectors.Inventory, topics []*topic, halted topicErrors) error {
-	beat := state.Beat{Seen: inv.Time, Halted: map[string]state.Halt{}}
-	records, err := m.state.Topics()
-	for _, t := range topics {
-		delete(records, t.name)
-	}
-	for name := range records {
-		if owns(m.env.Pipeline, records[name]) {
-			beat.Halted[name] = state.Halt{Reason: "the source no longer has it, or it is no longer selected", Seen: m.beat.SeenOf(name)}
-		}
-	}
-	for name, err := range halted {
-		beat.Halted[name] = state.Halt{Reason: err.Error(), Seen: m.beat.SeenOf(name), Failed: true}
-		if m.env.Once || !kafkaclient.Transient(err) {
-			m.env.Report.Addf(connectors.Failed, "%v", err)
-		}
-	}
-	for name, halt := range beat.Halted {
-		if !halt.Failed {
-			m.env.Report.Addf(connectors.Note, "%s stays at the target as it is: %s", name, halt.Reason)
-		}
-	}
-	m.beat, m.beatDue = beat, true
-	return err
-}
-
-// owns reports whether a record is of a mirror's copy that has begun.
-func owns(pipeline string, record state.Topic) bool {
-	return record.Ready && record.Plan == nil && record.Pipeline == pipeline
-}
-
-// followed returns the inventory's topics that are being copied.
-func (m *mirrorSink) followed(inv *connectors.Inventory) (topics []*topic) {
-	for i := range inv.Topics {
-		if t := m.topics[inv.Topics[i].Name]; t != nil && t.source.ID == inv.Topics[i].ID {
-			if _, halted := m.beat.Halted[t.name]; !halted {
-				topics = append(topics, t)
-			}
-		}
-	}
-	return topics
-}
-
-func (m *mirrorSink) targetNames() (names []string) {
-	for _, t := range m.topics {
-		names = append(names, t.name)
-	}
-	return names
 }

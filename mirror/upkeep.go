@@ -58,7 +58,7 @@ func (m *mirrorSink) chores(inv *connectors.Inventory) chores {
 		c.copies[t.name] = t.record
 		// Kafka moves no log start of a topic that is only compacted, and a failback destroys nothing.
 		follows := !t.record.Original && !t.record.Continues && (!t.source.Compacted() || strings.Contains(t.source.Config(cleanupPolicy), "delete"))
-		for _, p := range t.partitions {
+		for _, p := range m.owned(t) {
 			if c.partitions[p.target()] = p; follows {
 				c.starts[p.target()] = p.start
 			}
@@ -115,7 +115,11 @@ func (u *upkeep) run(ctx context.Context, c chores, patience time.Duration) erro
 }
 
 func (u *upkeep) syncGroups(ctx context.Context, l *layout, c chores, patience time.Duration) error {
-	outcome, err := u.groups.sync(ctx, l, c.copies, renameCommits(c.inv.Groups, c.copies), patience)
+	commits := renameCommits(c.inv.Groups, c.copies)
+	for _, group := range commits {
+		maps.DeleteFunc(group, func(p connectors.Partition, _ state.Commit) bool { return c.partitions[p] == nil })
+	}
+	outcome, err := u.groups.sync(ctx, l, c.copies, commits, patience)
 	for _, name := range outcome.Active {
 		u.sink.env.Report.Addf(connectors.Note, "the group %s is active at the target, and its offsets there are left alone", name)
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/url"
 	"strconv"
-	"strings"
 	"time"
 
 	"lifeboat/connectors"
@@ -36,14 +35,16 @@ func chunkKey(topic string, index int32, number int64) string {
 	return key("map", topic, strconv.Itoa(int(index)), strconv.FormatInt(number, 10))
 }
 
-// GroupKey names the record of a group's commits on a target topic.
-func GroupKey(topic, group string) Key[Group] { return Key[Group](key("group", topic, group)) }
+// CommitKey names the record of a group's commit on a target partition.
+func CommitKey(p connectors.Partition, group string) Key[Commit] {
+	return Key[Commit](key("commit", p.Topic, strconv.Itoa(int(p.Index)), group))
+}
 
-// RunKey names the record of the process that last started a mirror.
-func RunKey(pipeline string) Key[Run] { return Key[Run](key("run", pipeline)) }
+// RunKey names the record of the process that last started a mirror, or one of its shards.
+func RunKey(claim string) Key[Run] { return Key[Run](key("run", claim)) }
 
-// BeatKey names the record of a mirror's last look at its source.
-func BeatKey(pipeline string) Key[Beat] { return Key[Beat](key("beat", pipeline)) }
+// BeatKey names the record of a mirror's last look at its source, or a shard's.
+func BeatKey(claim string) Key[Beat] { return Key[Beat](key("beat", claim)) }
 
 // FailoverKey names the record that fences a mirror.
 func FailoverKey(pipeline string) Key[Failover] { return Key[Failover](key("failover", pipeline)) }
@@ -151,15 +152,10 @@ type Range struct {
 
 func (r Range) String() string { return fmt.Sprintf("%d to %d", r.From, r.To-1) }
 
-// A Group is a group's commits on one topic.
-type Group struct {
-	Serial  int64            `json:"serial"`
-	Commits map[int32]Commit `json:"commits"`
-}
-
 // A Commit is recorded before it is sent, so the target holds either Sent or
 // Replaced unless somebody else has committed since.
 type Commit struct {
+	Serial   int64  `json:"serial"`
 	Source   int64  `json:"source"`
 	Metadata string `json:"metadata,omitempty"`
 	Sent     int64  `json:"sent"`
@@ -168,7 +164,11 @@ type Commit struct {
 
 // A Run is the process that last started a mirror, and the mirror's settings.
 type Run struct {
-	ID            string   `json:"id"`
+	// ID is empty once the shard has been retired by a change in their number.
+	ID       string `json:"id"`
+	Pipeline string `json:"pipeline"`
+	// Shards is the pipeline's number of them, or 0 once this one is retired and fenced.
+	Shards        int      `json:"shards"`
 	SourceCluster string   `json:"source_cluster"`
 	Include       []string `json:"include,omitempty"`
 	Exclude       []string `json:"exclude,omitempty"`
@@ -182,7 +182,9 @@ type Run struct {
 
 // A Beat is a mirror's last look at its source.
 type Beat struct {
-	Seen time.Time `json:"seen"`
+	// Shards tells which partitions it is about.
+	Shards int       `json:"shards"`
+	Seen   time.Time `json:"seen"`
 	// Halted holds the target topics that are not being followed.
 	Halted map[string]Halt `json:"halted,omitempty"`
 }
@@ -218,51 +220,4 @@ type ACLs struct {
 	Created []connectors.ACL `json:"created,omitempty"`
 	// Held are the grants to write, which wait for the failover.
 	Held []connectors.ACL `json:"held,omitempty"`
-}
-
-// Topics returns every topic record, by target topic.
-func (s *Store) Topics() (map[string]Topic, error) { return list[Topic](s, key("topic")) }
-
-// Runs returns every mirror's run record, by pipeline.
-func (s *Store) Runs() (map[string]Run, error) { return list[Run](s, key("run")) }
-
-// Groups returns every group record, by target topic and then by group.
-func (s *Store) Groups() (map[string]map[string]Group, error) {
-	all, err := list[Group](s, key("group"))
-	groups := map[string]map[string]Group{}
-	for name, g := range all {
-		topic, group, _ := strings.Cut(name, "/") // a topic's name has no slash
-		if groups[topic] == nil {
-			groups[topic] = map[string]Group{}
-		}
-		groups[topic][group] = g
-	}
-	return groups, err
-}
-
-// Partition returns a partition's checkpoint, or that of a copy which has not begun.
-func (s *Store) Partition(name string, topic *Topic, index int32) (Partition, error) {
-	p, ok, err := Get(s, PartitionKey(name, index))
-	if !ok || p.Serial != topic.Serial {
-		p = Partition{Progress: Progress{Serial: topic.Serial, End: topic.FloorOf(index)}}
-	}
-	return p, err
-}
-
-// Chunks returns the sealed chunks of a partition's offset map.
-func (s *Store) Chunks(topic string, index int32) offsetmap.Chunks {
-	return func(number int64) []byte { return s.value(chunkKey(topic, index, number)) }
-}
-
-// Translate returns the target offset of the first copied record at or after a
-// source offset, or the copy's end if there is none.
-func (s *Store) Translate(name string, topic *Topic, index int32, p *Partition, source int64) (int64, error) {
-	if topic.Original {
-		return min(source+topic.FloorOf(index), p.End), nil
-	}
-	target, found, err := p.Map.Translate(source, s.Chunks(name, index))
-	if !found {
-		target = p.End
-	}
-	return target, err
 }
