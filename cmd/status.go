@@ -121,7 +121,7 @@ func writeStatus(w io.Writer, s *mirror.Status) {
 	} else {
 		fmt.Fprintf(w, "%s: failed over at %s\n", s.Name, s.FailedOver.UTC().Format(time.RFC3339))
 	}
-	writePartitions(w, s)
+	writeMirrorPartitions(w, s)
 }
 
 func lagText(s *mirror.Status) string {
@@ -139,7 +139,7 @@ func secondsText(seconds float64) string {
 	return progress.Duration(time.Duration(seconds * float64(time.Second)))
 }
 
-func writePartitions(w io.Writer, s *mirror.Status) {
+func writeMirrorPartitions(w io.Writer, s *mirror.Status) {
 	fmt.Fprintln(w, "TOPIC\tPARTITION\tPOSITION\tSOURCE END\tTARGET END\tLAG\tSTALE\tNOTES")
 	for i := range s.Partitions {
 		p := &s.Partitions[i]
