@@ -173,7 +173,7 @@ func (f *failover) write(w io.Writer, r *failoverResult) {
 	default:
 		fmt.Fprintf(w, "the source was not asked; the copy was %s\n", lagText(r.Status))
 	}
-	writePartitions(w, r.Status)
+	writeMirrorPartitions(w, r.Status)
 	fmt.Fprintf(w, "the offsets of %s %sset\n", progress.Count(int64(len(r.Groups.Set)), "group"), will)
 	writeNames(w, "groups left alone, being active at the target", r.Groups.Active)
 	writeNames(w, "groups left alone, having offsets of their own at the target", r.Groups.Moved)
