@@ -1,0 +1,171 @@
+//go:build interop
+
+package mirror_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"lifeboat/integration/harness"
+)
+
+// load writes numbered records to the pair's topic, some in transactions that abort, until stop is called.
+func load(p *pair) (stop func()) {
+	partitions := p.source.Partitions(p.t, p.topic)
+	client := p.source.NewClient(p.t, kgo.TransactionalID(harness.Name("load")))
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	var err error
+	running.Go(func() {
+		pace := time.NewTicker(25 * time.Millisecond)
+		defer pace.Stop()
+		for n := 0; ctx.Err() == nil && err == nil; n++ {
+			<-pace.C
+			var records []*kgo.Record
+			for i := range 5 * partitions {
+				records = append(records, &kgo.Record{Topic: p.topic, Partition: int32(i % partitions), Value: fmt.Appendf(nil, "%d.%d", n, i)})
+			}
+			whole := context.WithoutCancel(ctx)
+			err = errors.Join(client.BeginTransaction(), client.ProduceSync(whole, records...).FirstErr(), client.EndTransaction(whole, n%7 != 3))
+		}
+		// Kafka writes the last markers after it answers, and before it lets the next transaction begin.
+		if err == nil {
+			other := p.source.CreateTopic(p.t, harness.Name("load-end"), 1)
+			whole := context.WithoutCancel(ctx)
+			err = errors.Join(client.BeginTransaction(), client.ProduceSync(whole, &kgo.Record{Topic: other}).FirstErr(), client.EndTransaction(whole, kgo.TryCommit))
+		}
+	})
+	stop = sync.OnceFunc(func() {
+		cancel()
+		running.Wait()
+		harness.Check(p.t, err)
+	})
+	p.t.Cleanup(stop)
+	return stop
+}
+
+// abuse kills, freezes and cuts off a mirror under load, and then checks the copy.
+func abuse(p *pair, rounds int) {
+	t, random := p.t, rand.New(rand.NewPCG(4, uint64(rounds)))
+	p.source.CreateTopic(t, p.topic, 4)
+	from, to := p.source.Proxy(t), p.target.Proxy(t)
+	p.from, p.to = from.Addr, to.Addr
+	stop, mirror := load(p), p.start()
+	goesOn := func() {
+		before := p.target.Total(t, p.topic)
+		mirror.Await(t, "the copy to go on", func() error { return grown(p.target, t, p.topic, before) })
+		time.Sleep(time.Duration(random.IntN(250)) * time.Millisecond) // to hit any moment between two commits
+	}
+	for round := range rounds {
+		goesOn()
+		switch round % 5 {
+		case 0, 3:
+			mirror.Kill()
+			mirror = p.start()
+		case 1:
+			frozen := mirror
+			frozen.Signal(syscall.SIGSTOP)
+			mirror = p.start()
+			goesOn()
+			goesOn() // what the frozen one had sent may have counted for the first
+			frozen.Signal(syscall.SIGCONT)
+			harness.Mentions(t, frozen.Expect(t, 1).Output(), "another has taken over")
+		case 2:
+			from.Cut()
+			to.Cut()
+		case 4:
+			loseAnswer(p, to, mirror, round%2 == 0)
+		}
+	}
+	goesOn()
+	stop()
+	p.catchUp(mirror, p.topic)
+	group := harness.Name("g")
+	for partition, end := range p.source.Ends(t, p.topic) {
+		p.source.Commit(t, group, p.topic, int32(partition), random.Int64N(end))
+	}
+	mirror.Kill()
+	p.once(0)
+	p.same()
+	harness.Check(t, p.sameGroup(group))
+}
+
+// loseAnswer cuts the link after the target has acted on a write or a commit, and before the mirror hears of it.
+func loseAnswer(p *pair, proxy *harness.Proxy, mirror *harness.Process, commit bool) {
+	const appendAtOriginalOffsets = 19522
+	key := int16(kmsg.Produce)
+	if p.target.Bundled {
+		key = appendAtOriginalOffsets
+	} else if commit {
+		key = int16(kmsg.EndTxn)
+	}
+	var lost atomic.Bool
+	proxy.SetFilter(func(x *harness.Exchange) bool { return x.Key != key || !lost.CompareAndSwap(false, true) })
+	mirror.Await(p.t, "an answer to lose", func() error {
+		if !lost.Load() {
+			return errors.New("none so far")
+		}
+		return nil
+	})
+	proxy.SetFilter(nil)
+}
+
+func TestKillsFreezesAndCutLinks(t *testing.T) {
+	intoEachTarget(t, func(_ *testing.T, p *pair) { abuse(p, 50) })
+}
+
+func TestConfigChangedAtTheTarget(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, harness.Source(t), harness.Target(t))
+	p.fill(1)
+	stuck := p.source.CreateTopic(t, p.topic+"-stuck", 1)
+	mirror := p.start()
+	p.catchUp(mirror, p.topic)
+
+	p.target.SetConfig(t, stuck, "max.message.bytes", "50")
+	p.source.Fill(t, stuck, 2, 10)
+	p.source.Fill(t, p.topic, 2, 10)
+	p.catchUp(mirror, p.topic)
+	p.catchUp(mirror, stuck) // the mirror has put the setting back
+}
+
+func TestOnePartitionIsRefusedForAWhile(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, harness.Source(t), harness.Target(t))
+	p.fill(3)
+	proxy := p.target.Proxy(t)
+	p.to = proxy.Addr
+	proxy.SetFilter(func(x *harness.Exchange) bool {
+		return x.Key != int16(kmsg.Produce) || x.Edit(func(r kmsg.Response) {
+			for _, topic := range r.(*kmsg.ProduceResponse).Topics {
+				for i := range topic.Partitions {
+					if topic.Partitions[i].Partition == 2 {
+						topic.Partitions[i].ErrorCode = 56 // KAFKA_STORAGE_ERROR
+					}
+				}
+			}
+		}) == nil
+	})
+	mirror, want := p.start(), p.source.Read(t, p.topic)
+	want[2] = nil
+	mirror.Await(t, "the other partitions", func() error { return harness.Differ(want, p.target.Read(t, p.topic), false) })
+	s := p.status()
+	harness.Mentions(t, strings.Join(s.Problems, "\n"), p.topic+"/2", "KAFKA_STORAGE_ERROR")
+	equal(t, "lag", s.LagRecords, 100)
+
+	proxy.SetFilter(nil)
+	p.catchUp(mirror, p.topic)
+	equal(t, "problems", len(p.status().Problems), 0)
+	equal(t, "exit status", mirror.Stop(t).Code, 0)
+}
