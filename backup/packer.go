@@ -33,11 +33,12 @@ const (
 // A packer turns chunks into stored objects. Each member is a job: jobs are
 // encoded in parallel, and each partition's then take turns to append.
 type packer struct {
-	ctx     context.Context // jobs outlive the calls that start them
-	fail    context.CancelCauseFunc
-	run     catalog.Run
-	encoder *object.Encoder
-	to      *object.Destination
+	ctx      context.Context // jobs outlive the calls that start them
+	fail     context.CancelCauseFunc
+	pipeline string
+	epoch    int64
+	encoder  *object.Encoder
+	to       *object.Destination
 
 	working    sync.WaitGroup
 	jobs       *semaphore.Weighted
@@ -51,10 +52,10 @@ type packer struct {
 	relieving sync.Mutex
 }
 
-func newPacker(ctx context.Context, run catalog.Run, remote bool, encoder *object.Encoder, to *object.Destination) *packer {
+func newPacker(ctx context.Context, pipeline string, epoch int64, remote bool, encoder *object.Encoder, to *object.Destination) *packer {
 	budget, cores := to.Memory.Limit(), int64(runtime.GOMAXPROCS(0))
 	k := &packer{
-		run: run, encoder: encoder, to: to,
+		pipeline: pipeline, epoch: epoch, encoder: encoder, to: to,
 		jobs:       semaphore.NewWeighted(max(2, min(4*cores, budget/(16*object.MemberSize)))),
 		cores:      make(chan struct{}, cores),
 		uploadRoom: budget / 8, holdLimit: budget / 5, objectSize: localObjectSize,
@@ -190,7 +191,7 @@ func (k *packer) append(p *partition, m *object.Encoded) error {
 		return fmt.Errorf("the source went back to offset %d after offset %d", m.First, max(p.dataEnd, p.openEnd)-1)
 	}
 	if p.open == nil {
-		p.open = k.to.NewWriter(p.folder(), fmt.Sprintf("%d-%s", k.run.Epoch, strings.ToLower(rand.Text()[:10])))
+		p.open = k.to.NewWriter(p.folder(), fmt.Sprintf("%d-%s", k.epoch, strings.ToLower(rand.Text()[:10])))
 	}
 	before := p.open.Held()
 	err := p.open.Add(m)
@@ -213,7 +214,7 @@ func (k *packer) seal(p *partition) {
 		return
 	}
 	k.hold(p, -held)
-	extent, label := new(catalog.Extent), p.label(k.run.Name)
+	extent, label := new(catalog.Extent), p.label(k.pipeline)
 	p.open, p.dataEnd, p.sealed = nil, p.openEnd, append(p.sealed, extent)
 	k.working.Go(func() {
 		defer k.uploads.Release(weight)

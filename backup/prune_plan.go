@@ -78,6 +78,12 @@ func chainUses(h *catalog.History, dropping []string) map[string]*use {
 		}
 		delete(changed, s.Pipeline)
 	}
+	for _, share := range h.Shares { // which a snapshot may yet be made of
+		for _, part := range share.Parts {
+			u := cmp.Or(uses[part.Chain], new(use))
+			u.needed, uses[part.Chain] = append(u.needed, part.Range()), u
+		}
+	}
 	return uses
 }
 

@@ -86,7 +86,7 @@ func (r *Repository) rebuild(ctx context.Context, sizes map[string]int64, result
 		}
 		reassemble(&log.History, head, found, result)
 	}
-	log.Runs, result.Rebuilt = nil, true
+	log.Runs, log.Shares, result.Rebuilt = nil, nil, true
 	return catalog.Restart(ctx, r.store, seq, &log.History)
 }
 

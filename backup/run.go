@@ -20,6 +20,8 @@ type run struct {
 	log    *catalog.Log
 	claim  catalog.Run
 	packer *packer
+	// madeSnapshot is set if the last commit held one.
+	madeSnapshot bool
 
 	mu         sync.Mutex
 	inventory  *connectors.Inventory
@@ -46,7 +48,7 @@ func (r *run) prepare(inv *connectors.Inventory) connectors.Positions {
 		for index, span := range topic.Partitions {
 			id := connectors.Partition{Topic: topic.Name, Index: int32(index)}
 			p := r.partitions[id]
-			if p == nil && span.Unavailable {
+			if p == nil && (span.Unavailable || !r.env.Shard.Owns(id)) {
 				continue
 			} else if p == nil {
 				p = r.resume(id, topic, span)

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -67,6 +68,9 @@ func (s *sink) Tuning() connectors.Tuning {
 	return connectors.Tuning{Concurrent: true, FlushEvery: s.config.Interval}
 }
 
+// CheckShards finds nothing against shards, which share one snapshot.
+func (s *sink) CheckShards() error { return nil }
+
 func (s *sink) location() Location {
 	return Location{URL: s.config.URL, Dir: s.env.Dir, Memory: s.env.Memory}
 }
@@ -103,12 +107,13 @@ func (s *sink) begin(ctx context.Context) (*run, error) {
 		return nil, err
 	}
 	r := &run{repo: s.repo, env: s.env, log: log, partitions: map[connectors.Partition]*partition{}}
+	name := s.env.Shard.Claim(s.env.Pipeline)
 	err = r.append(ctx, func() (*catalog.Entry, error) {
 		// A run that is only retrying must not take the name back from its successor.
-		if other := log.Runs[s.env.Pipeline]; s.claimed && other != nil && other.Owner != s.owner {
+		if other := log.Runs[name]; s.claimed && other != nil && other.Owner != s.owner {
 			return nil, r.fenced()
 		}
-		r.claim = catalog.Run{Name: s.env.Pipeline, Epoch: log.Seq + 1, Owner: s.owner, Seen: time.Now().UTC()}
+		r.claim = catalog.Run{Name: name, Epoch: log.Seq + 1, Owner: s.owner, Seen: time.Now().UTC()}
 		claim := r.claim
 		return &catalog.Entry{Run: &claim}, nil
 	})
@@ -120,7 +125,7 @@ func (s *sink) begin(ctx context.Context) (*run, error) {
 	if s.config.Compression == "zstd" {
 		format = object.Zstd
 	}
-	r.packer = newPacker(ctx, r.claim, s.repo.remote(),
+	r.packer = newPacker(ctx, s.env.Pipeline, r.claim.Epoch, s.repo.remote(),
 		&object.Encoder{
 			Format: format, Uncompressed: s.config.Compression == "none", Recompress: s.config.Recompress,
 			ExactTimes: s.config.ExactTimes || !s.env.Once, Memory: s.env.Memory,
@@ -168,9 +173,10 @@ func (s *sink) Finish(ctx context.Context, inv *connectors.Inventory) error {
 
 // applyKeep prunes. The snapshot is safe by now, so a failure is only reported.
 func (s *sink) applyKeep(ctx context.Context, severity connectors.Severity) {
-	if s.pruned = time.Now(); s.config.Keep.IsZero() {
+	if s.config.Keep.IsZero() || !s.run.madeSnapshot {
 		return
 	}
+	s.pruned = time.Now()
 	result, err := s.repo.Prune(ctx, PruneOptions{Pipeline: s.env.Pipeline, Keep: s.config.Keep, Grace: s.config.Keep.grace()})
 	if err != nil {
 		s.env.Report.Addf(severity, "the backup was made, but its keep rules were not applied: %v", err)
@@ -179,7 +185,8 @@ func (s *sink) applyKeep(ctx context.Context, severity connectors.Severity) {
 	s.env.Log.Info("applied the keep rules", "dropped_snapshots", len(result.Dropped), "deleted_objects", result.Deleted)
 }
 
-// LastSuccess returns the time of the pipeline's last snapshot, or zero if there is none. It needs no Open.
+// LastSuccess returns the time of the shard's last share, or else of the pipeline's
+// last snapshot. It is zero if there is none, or if that was behind. It needs no Open.
 func (s *sink) LastSuccess(ctx context.Context) (time.Time, error) {
 	repo, err := Open(ctx, s.location())
 	if errors.Is(err, ErrNoRepository) {
@@ -189,10 +196,19 @@ func (s *sink) LastSuccess(ctx context.Context) (time.Time, error) {
 	}
 	defer repo.Close()
 	log, err := repo.loadHead(ctx)
-	if err != nil || log.Latest[s.env.Pipeline] == nil {
+	if err != nil {
 		return time.Time{}, classify(err)
 	}
-	return log.Latest[s.env.Pipeline].Time, nil
+	last := cmp.Or(log.Latest[s.env.Pipeline], new(catalog.Snapshot))
+	if shard := s.env.Shard; !shard.Whole() {
+		last = &cmp.Or(log.SharesOf(s.env.Pipeline, shard.Count)[shard.Index], new(catalog.Share)).Snapshot
+	}
+	for _, part := range last.Parts {
+		if part.Behind {
+			return time.Time{}, nil
+		}
+	}
+	return last.Time, nil
 }
 
 func (s *sink) abandon() {

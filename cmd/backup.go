@@ -62,7 +62,6 @@ interrupted goes on from its last commit when it is started again.`,
 	flags.StringSliceVar(&sink.Recipients, "recipient", nil, "an age public `key` to encrypt to")
 	keepFlags(cmd, &sink.Keep)
 	a.pipelineFlags(cmd)
-	_ = cmd.MarkFlagRequired("from")
-	_ = cmd.MarkFlagRequired("to")
+	requireFlags(cmd, "from", "to")
 	return cmd
 }

@@ -3,11 +3,13 @@ package cmd
 import (
 	"context"
 	"errors"
+	"maps"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"lifeboat/backup"
+	"lifeboat/connectors"
 	"lifeboat/internal/config"
 	"lifeboat/internal/store"
 )
@@ -27,6 +29,33 @@ func withRepository(ctx context.Context, at backup.Location, do func(*backup.Rep
 // identityFlag adds --identity.
 func identityFlag(cmd *cobra.Command, file *string) {
 	cmd.Flags().StringVar(file, "identity", "", "a `file` of age private keys, for an encrypted repository")
+}
+
+// recordOptions are the flags that say which of a snapshot's records are read, and how.
+type recordOptions struct {
+	since, until, offsets, identity string
+	partitions                      []int32
+	acls, salvage                   bool
+	bandwidth                       connectors.Size
+}
+
+func (o *recordOptions) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&o.since, "since", "", "only records with this `time` or a later one, such as 2026-05-01T08:00:00Z")
+	flags.StringVar(&o.until, "until", "", "only records with this `time` or an earlier one, and groups as they stood then")
+	flags.Int32SliceVar(&o.partitions, "partitions", nil, "only these partition `numbers`; the others are left empty")
+	flags.StringVar(&o.offsets, "offsets", "", "only these offsets of each partition, as `FIRST-LAST`")
+	flags.BoolVar(&o.acls, "acls", false, "create the ACLs that the snapshot holds")
+	flags.BoolVar(&o.salvage, "salvage", false, "go on past damaged objects, naming the offsets that are lost")
+	flags.Var(&o.bandwidth, "bandwidth", "the most bytes a second to read and to write, such as 50MB")
+	identityFlag(cmd, &o.identity)
+}
+
+func (o *recordOptions) addTo(source settings) {
+	maps.Copy(source, settings{
+		"since": o.since, "until": o.until, "partitions": o.partitions, "offsets": o.offsets,
+		"acls": o.acls, "salvage": o.salvage, "identity_file": o.identity, "bandwidth": int64(o.bandwidth),
+	})
 }
 
 // keepFlags adds a flag for each keep rule.

@@ -17,6 +17,7 @@ func restoreCommand(a *app) *cobra.Command {
 		topics, groups     []string
 		target             targetOptions
 		groupsOnly, dryRun bool
+		records            recordOptions
 	)
 	cmd := &cobra.Command{
 		Use:   "restore --from URL --to BROKERS",
@@ -38,6 +39,7 @@ restore is interrupted, the same command finishes it.`,
 			}
 			sink["groups_only"], sink["dry_run"] = groupsOnly, dryRun
 			source := settings{"type": "backup", "url": from, "pipeline": a.pipeline.name, "snapshot": snapshot, "topics": topics, "groups": groups}
+			records.addTo(source)
 			return a.runJob(cmd.Context(), job{name: "restore", once: true, source: source, sink: sink})
 		},
 	}
@@ -48,6 +50,7 @@ restore is interrupted, the same command finishes it.`,
 	flags.StringSliceVar(&groups, "groups", nil, "group names or `patterns`, or none; by default all")
 	flags.BoolVar(&groupsOnly, "groups-only", false, "only set the groups' offsets, on topics whose restore has finished")
 	flags.BoolVar(&dryRun, "dry-run", false, "make the checks and say what would be done, without writing anything")
+	records.addFlags(cmd)
 	target.addFlags(cmd)
 	a.pipelineFlags(cmd)
 	flags.Lookup("name").Usage = "the `name` of the backup pipeline, where the repository holds several"

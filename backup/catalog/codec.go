@@ -94,6 +94,9 @@ func decode(key string, seq int64, data []byte) (*Entry, error) {
 // check refuses what applying or using an entry could not cope with.
 func (e *Entry) check(seq int64) error {
 	sound := e.Snapshot == nil || e.Snapshot.sound()
+	if e.Share != nil {
+		sound = sound && e.Run != nil && e.Share.sound()
+	}
 	if e.Summary != nil {
 		sound = sound && e.Summary.sound()
 	}
@@ -114,11 +117,22 @@ func (e *Entry) check(seq int64) error {
 
 func (h *Head) sound() bool {
 	for _, s := range h.Latest {
-		if s == nil || !s.sound() || !s.Topics.whole() || !s.Parts.whole() || !s.Commits.whole() || !s.ACLs.whole() {
+		if s == nil || !s.sound() || !s.whole() {
+			return false
+		}
+	}
+	for _, s := range h.Shares {
+		if s == nil || !s.sound() || !s.whole() {
 			return false
 		}
 	}
 	return h.Tips.whole() && h.Runs.whole()
+}
+
+func (s *Share) sound() bool { return s.Shard >= 0 && s.Shard < s.Shards && s.Snapshot.sound() }
+
+func (c *Contents) whole() bool {
+	return c.Topics.whole() && c.Parts.whole() && c.Commits.whole() && c.ACLs.whole()
 }
 
 func (s *Snapshot) sound() bool {

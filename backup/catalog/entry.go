@@ -34,6 +34,7 @@ type Entry struct {
 	// Run is the state of the run that wrote the entry, if one did.
 	Run      *Run      `json:"run,omitempty"`
 	Advances []Advance `json:"advances,omitempty"`
+	Share    *Share    `json:"share,omitempty"`
 	Snapshot *Snapshot `json:"snapshot,omitempty"`
 	Damage   []Damage  `json:"damage,omitempty"`
 	Prune    *Prune    `json:"prune,omitempty"`

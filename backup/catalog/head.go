@@ -24,6 +24,8 @@ type Head struct {
 	// Latest holds each pipeline's last snapshot, whole.
 	Latest Table[Snapshot] `json:"latest,omitempty"`
 	Runs   Table[Run]      `json:"runs,omitempty"`
+	// Shares holds the last share of each shard, whole, by the name of its run.
+	Shares Table[Share] `json:"shares,omitempty"`
 }
 
 // A Tip is what it takes to continue a chain.
@@ -70,8 +72,12 @@ func (h *Head) apply(e *Entry) {
 	for i := range e.Advances {
 		h.advance(&e.Advances[i], e.Time)
 	}
+	if e.Share != nil {
+		h.share(e.Run.Name, e.Share)
+	}
 	if e.Snapshot != nil {
 		h.record(e.Snapshot)
+		h.spendShares(e.Snapshot.Pipeline, e.Share != nil)
 	}
 	for _, d := range e.Damage {
 		if tip := h.Tip(d.Stream, d.Chain); tip != nil {
@@ -114,6 +120,7 @@ func (h *Head) prune(p *Prune) {
 	for pipeline, s := range h.Latest {
 		if slices.Contains(p.Snapshots, s.ID) { // which happens only along with all before it
 			delete(h.Latest, pipeline)
+			h.spendShares(pipeline, false)
 		}
 	}
 	for _, c := range p.Cuts {

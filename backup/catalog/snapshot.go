@@ -20,6 +20,8 @@ type Snapshot struct {
 	// Time is when the source was surveyed. Every part that is not behind holds
 	// all that could be read then.
 	Time time.Time `json:"time"`
+	// Cut tells apart the scheduled runs of a pipeline that has shards.
+	Cut time.Time `json:"cut,omitzero"`
 	// Contents is, in an [Entry] or a [History], the difference from the
 	// pipeline's previous snapshot. Elsewhere it is whole.
 	Contents

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"strings"
 	"time"
@@ -71,7 +72,7 @@ func (b *bucket) Put(ctx context.Context, key string, parts ...[]byte) error {
 func (b *bucket) Create(ctx context.Context, key string, data []byte) error {
 	return b.retrier.do(ctx, "write", key, len(data), func(ctx context.Context) error {
 		err := b.upload(ctx, b.prefix+key, [][]byte{data}, true)
-		if gcerrors.Code(err) == gcerrors.FailedPrecondition || httpStatus(err) == 412 {
+		if gcerrors.Code(err) == gcerrors.FailedPrecondition || httpStatus(err) == http.StatusPreconditionFailed {
 			return ErrExists
 		}
 		return err
@@ -80,9 +81,9 @@ func (b *bucket) Create(ctx context.Context, key string, data []byte) error {
 
 func (b *bucket) Sync(context.Context) error { return nil }
 
-// absence tells a missing object from a missing bucket, which gocloud does not.
+// absence tells a missing object from a missing bucket.
 func absence(err error) error {
-	if gcerrors.Code(err) == gcerrors.NotFound && !bucketMissing(err) {
+	if httpStatus(err) == http.StatusNotFound && !bucketMissing(err) {
 		return ErrNotFound
 	}
 	return err
@@ -106,7 +107,7 @@ func (b *bucket) Get(ctx context.Context, key string) (data []byte, err error) {
 func (b *bucket) ReadAt(ctx context.Context, key string, p []byte, offset int64) error {
 	return b.retrier.do(ctx, "read", key, len(p), func(ctx context.Context) error {
 		r, err := b.blobs.NewRangeReader(ctx, b.prefix+key, offset, int64(len(p)), nil)
-		if httpStatus(err) == 416 {
+		if httpStatus(err) == http.StatusRequestedRangeNotSatisfiable {
 			return ErrShort
 		} else if err != nil {
 			return absence(err)

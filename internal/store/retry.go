@@ -68,7 +68,7 @@ func refused(err error) bool {
 		return false
 	case 0:
 		code := gcerrors.Code(err)
-		return code == gcerrors.PermissionDenied || code == gcerrors.NotFound || code == gcerrors.InvalidArgument
+		return code == gcerrors.PermissionDenied || code == gcerrors.InvalidArgument
 	default:
 		return status >= 300 && status < 500 || status == http.StatusNotImplemented
 	}

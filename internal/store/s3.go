@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"net/url"
 	"strings"
 
@@ -45,24 +44,4 @@ func s3Uploader(blobs *blob.Bucket, name string, query url.Values) func(context.
 		_, err := client.PutObject(ctx, in, s3.WithAPIOptions(v4.SwapComputePayloadSHA256ForUnsignedPayloadMiddleware))
 		return err
 	}
-}
-
-// apiCode returns the code of an error from S3, or "".
-func apiCode(err error) string {
-	var api interface{ ErrorCode() string }
-	if errors.As(err, &api) {
-		return api.ErrorCode()
-	}
-	return ""
-}
-
-func bucketMissing(err error) bool { return apiCode(err) == "NoSuchBucket" }
-
-// httpStatus returns the status of the reply behind an error, or 0.
-func httpStatus(err error) int {
-	var reply interface{ HTTPStatusCode() int }
-	if errors.As(err, &reply) {
-		return reply.HTTPStatusCode()
-	}
-	return 0
 }
