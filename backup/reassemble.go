@@ -56,6 +56,9 @@ func adopt(h *catalog.History, found []find, result *RebuildResult) map[string]*
 		chain := cmp.Or(h.Chains[f.label.ID], &catalog.Chain{Origin: f.label.Origin})
 		held, extent := dataEnd(chain), catalog.Extent{Ref: f.Ref}
 		switch {
+		case held > 0 && f.Key == chain.Extents[len(chain.Extents)-1].Key:
+			labels[chain.ID] = &f.label
+			continue
 		case f.Last < held: // from a run that died, or that another overtook
 			continue
 		case f.First < held:

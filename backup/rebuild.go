@@ -90,7 +90,7 @@ func (r *Repository) rebuild(ctx context.Context, sizes map[string]int64, result
 	return catalog.Restart(ctx, r.store, seq, &log.History)
 }
 
-// A find is an object that the catalog does not name.
+// A find is an object that the catalog does not name, or the last of a chain that no snapshot holds.
 type find struct {
 	object.Ref
 	label label
@@ -98,6 +98,11 @@ type find struct {
 
 func (r *Repository) discover(ctx context.Context, h *catalog.History, sizes map[string]int64, result *RebuildResult) ([]find, error) {
 	known := namedObjects(h)
+	for _, tip := range h.Tips { // what no snapshot holds yet needs its label too
+		if chain := h.Chains[tip.ID]; chain != nil && len(chain.Extents) > 0 && !snapshotted(h, tip) {
+			delete(known, chain.Extents[len(chain.Extents)-1].Key)
+		}
+	}
 	var mu sync.Mutex
 	var found []find
 	g, ctx := errgroup.WithContext(ctx)
@@ -125,6 +130,15 @@ func (r *Repository) discover(ctx context.Context, h *catalog.History, sizes map
 	err := g.Wait()
 	slices.Sort(result.Missing)
 	return found, err
+}
+
+func snapshotted(h *catalog.History, tip *catalog.Tip) bool {
+	for _, s := range h.Latest {
+		if part := s.Parts[catalog.PartKey(tip.Partition)]; part != nil && part.Chain == tip.ID && part.End >= tip.DataEnd {
+			return true
+		}
+	}
+	return false
 }
 
 // namedObjects returns the keys of the objects in chains and in the trash.
