@@ -67,7 +67,7 @@ func TestClientsSeekAndJoinGroupsButCannotWrite(t *testing.T) {
 		}
 	}
 
-	read := harness.Spawn(t, harness.KafkaTool(t, "consumer.ConsoleConsumer", "--bootstrap-server", mounted.Addr, "--topic", topic, "--group", "readers", "--max-messages", "5")).Expect(t, 0)
+	read := harness.Spawn(t, harness.KafkaTool(t, "org.apache.kafka.tools.consumer.ConsoleConsumer", "--bootstrap-server", mounted.Addr, "--topic", topic, "--group", "readers", "--max-messages", "5")).Expect(t, 0)
 	if got := strings.Join(strings.Fields(read.Stdout), " "); got != "5995 5996 5997 5998 5999" {
 		t.Errorf("the Java client's group read %s", got)
 	}

@@ -20,6 +20,8 @@ type block struct {
 	partition  connectors.Partition
 	from, next int64
 	size       int64
+	// guessed is set if the block was read ahead.
+	guessed bool
 	// followed is set once reading ahead of the block has begun.
 	followed atomic.Bool
 

@@ -35,7 +35,9 @@ func (p *partition) Read(ctx context.Context, offset int64, _ int) ([]byte, erro
 			p.cache.background.Go(func() { p.readAhead(b) })
 		}
 		data, err := b.wait(ctx)
-		if err != nil {
+		if err != nil && b.guessed && ctx.Err() == nil {
+			continue // the fault may lie in a part that this reader has not reached
+		} else if err != nil {
 			return nil, p.explain(err)
 		}
 		for len(data) > 0 && batch.Batch(data).LastOffset() < offset {
@@ -58,7 +60,7 @@ func (p *partition) block(ctx context.Context, offset int64, size int, slots cha
 	if located == nil || err != nil {
 		return nil, err
 	}
-	b := &block{partition: p.id, from: min(offset, located.From), next: located.Next, size: int64(located.Bytes)}
+	b := &block{partition: p.id, from: min(offset, located.From), next: located.Next, size: int64(located.Bytes), guessed: slots == p.cache.ahead}
 	return p.cache.load(b, offset, slots, func(ctx context.Context) ([]byte, error) { return readDetached(ctx, located) }), nil
 }
 

@@ -10,7 +10,6 @@ import (
 	"io"
 	"strconv"
 	"sync/atomic"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -35,7 +34,8 @@ type Producer struct {
 // Run returns how many records the cluster has acknowledged.
 func (p *Producer) Run(ctx context.Context, cluster kafkaclient.Config, in io.Reader) (int64, error) {
 	options := []kgo.Opt{
-		kgo.DefaultProduceTopic(p.Topic), kgo.RecordDeliveryTimeout(time.Minute), kgo.MaxBufferedBytes(2 * maxLine),
+		kgo.DefaultProduceTopic(p.Topic), kgo.MaxBufferedBytes(2 * maxLine),
+		kgo.RecordRetries(15), // a timeout would count from each record's own timestamp
 		kgo.ProducerBatchCompression(kgo.Lz4Compression()),
 	}
 	if p.Partition >= 0 {
