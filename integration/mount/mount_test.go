@@ -45,7 +45,7 @@ func TestAwkwardRecordsAreServedAndDrilled(t *testing.T) {
 
 func TestClientsSeekAndJoinGroupsButCannotWrite(t *testing.T) {
 	source, store := harness.Source(t), harness.MinIO(t).NewBucket(t)
-	topic := source.CreateTopic(t, harness.Name("seek"), 1)
+	topic := source.CreateTopic(t, harness.Name("seek"), 1, "retention.ms=-1")
 	var records []harness.Record
 	for i := range 6000 {
 		// Times fall back now and then, and the values fill more than the smallest cache.
@@ -67,7 +67,7 @@ func TestClientsSeekAndJoinGroupsButCannotWrite(t *testing.T) {
 		}
 	}
 
-	read := harness.Spawn(t, harness.KafkaTool(t, "org.apache.kafka.tools.consumer.ConsoleConsumer", "--bootstrap-server", mounted.Addr, "--topic", topic, "--group", "readers", "--max-messages", "5")).Expect(t, 0)
+	read := harness.Spawn(t, harness.KafkaTool(t, "org.apache.kafka.tools.consumer.ConsoleConsumer", "--bootstrap-server", mounted.Addr, "--topic", topic, "--group", "readers", "--max-messages", "5", "--timeout-ms", "30000")).Expect(t, 0)
 	if got := strings.Join(strings.Fields(read.Stdout), " "); got != "5995 5996 5997 5998 5999" {
 		t.Errorf("the Java client's group read %s", got)
 	}
