@@ -72,12 +72,17 @@ func (a *app) doJob(ctx context.Context, j job) ([]engine.Result, error) {
 }
 
 func (a *app) runPipelines(ctx context.Context, cfg *config.Config, names []string, once bool) ([]engine.Result, error) {
-	fitRuntime(cfg.Memory)
-	process := &engine.Process{Config: cfg, Once: once, Log: a.log, Watch: a.watch}
-	if err := process.Check(names); err != nil {
-		return nil, usage(err)
+	process, err := a.newProcess(cfg, names, once)
+	if err != nil {
+		return nil, err
 	}
 	return process.Run(ctx, names)
+}
+
+func (a *app) newProcess(cfg *config.Config, names []string, once bool) (*engine.Process, error) {
+	fitRuntime(cfg.Memory)
+	process := &engine.Process{Config: cfg, Once: once, Log: a.log, Watch: a.watch}
+	return process, usage(process.Check(names))
 }
 
 func (a *app) watch(p *engine.Pipeline) (stop func()) {

@@ -18,6 +18,8 @@ import (
 type Config struct {
 	Memory    connectors.Size      `yaml:"memory" doc:"The budget for record data, shared by all pipelines."`
 	StateDir  string               `yaml:"state_dir" path:"true" doc:"Where to keep the positions of pipelines whose sinks store none. By default .lifeboat beside the config."`
+	HTTP      *HTTP                `yaml:"http" doc:"Where a daemon serves its console, API and metrics. By default 127.0.0.1:9480, if that is free."`
+	Webhook   *Webhook             `yaml:"webhook" doc:"A URL to tell when a pipeline fails, finds data missing or recovers."`
 	Clusters  map[string]*Cluster  `yaml:"clusters" doc:"Kafka clusters, by the names that pipelines and commands use."`
 	Pipelines map[string]*Pipeline `yaml:"pipelines" doc:"Pipelines by name. Sinks keep their positions under this name."`
 
@@ -35,7 +37,10 @@ func (c *Config) Validate() error {
 	if c.Memory < minMemory {
 		return &keyError{[]string{"memory"}, fmt.Errorf("the budget must be at least %s", minMemory)}
 	}
-	return c.validateOrder()
+	if err := c.validateOrder(); err != nil {
+		return err
+	}
+	return c.validateShards()
 }
 
 // A Pipeline moves records from one source to one sink.
@@ -47,7 +52,10 @@ type Pipeline struct {
 	Schedule    Schedule      `yaml:"schedule" doc:"When to run, as cron's five fields, @daily or @every 15m. Without it the pipeline runs continuously."`
 	Timezone    Zone          `yaml:"timezone" doc:"The zone of the schedule, such as Europe/Paris. UTC by default."`
 	After       []string      `yaml:"after" ref:"pipeline" doc:"Pipelines that must finish before this one starts."`
-	GiveUpAfter time.Duration `yaml:"give_up_after" doc:"How long a run that has an end keeps retrying without progress."`
+	GiveUpAfter time.Duration `yaml:"give_up_after" doc:"How long a run that has an end keeps retrying without progress. One without an end is reported as failed after as long."`
+	Objective   time.Duration `yaml:"recovery_objective" doc:"The most data that it is acceptable to lose, as a time. The console and the alerts judge by it. By default 5m, or a little more than the time between runs."`
+	Shards      int           `yaml:"shards" doc:"Share the pipeline between daemons that have the same config, cut into this many parts. With 1, the others stand by."`
+	Coordinator string        `yaml:"coordinator" ref:"cluster" doc:"The cluster where those daemons meet. By default the sink's, or else the source's."`
 }
 
 // DefaultGiveUpAfter outlasts a broker's restart or a change of leader.

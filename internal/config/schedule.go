@@ -11,7 +11,13 @@ import (
 )
 
 // A Schedule is a cron expression. The zero Schedule is none.
-type Schedule struct{ cron cron.Schedule }
+type Schedule struct {
+	cron cron.Schedule
+	text string
+}
+
+// String returns the schedule as it was written.
+func (s Schedule) String() string { return s.text }
 
 // IsSet reports whether there is a schedule.
 func (s *Schedule) IsSet() bool { return s.cron != nil }
@@ -33,7 +39,7 @@ func (s *Schedule) UnmarshalText(text []byte) error {
 	if parsed.Next(time.Now()).IsZero() {
 		return errors.New("no date ever matches")
 	}
-	s.cron = parsed
+	s.cron, s.text = parsed, string(text)
 	return nil
 }
 
@@ -72,6 +78,9 @@ func (z Zone) Location() *time.Location {
 	}
 	return z.location
 }
+
+// String returns the zone's name.
+func (z Zone) String() string { return z.Location().String() }
 
 // UnmarshalText reads a name from the IANA database.
 func (z *Zone) UnmarshalText(text []byte) (err error) {

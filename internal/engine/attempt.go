@@ -174,7 +174,9 @@ func (a *attempt) flushSink() (connectors.Positions, error) {
 		return nil, err
 	}
 	a.letters.forgetOriginals()
-	return a.ledger.flushed(), nil
+	moved := a.ledger.flushed()
+	a.monitor.flushed(moved, a.heldBack())
+	return moved, nil
 }
 
 // check ends the attempt if err is set.

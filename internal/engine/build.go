@@ -12,33 +12,42 @@ import (
 
 	"lifeboat/connectors"
 	"lifeboat/internal/config"
+	"lifeboat/internal/kafkaclient"
 )
 
 var levels = map[connectors.Severity]slog.Level{connectors.Note: slog.LevelInfo, connectors.Missing: slog.LevelWarn, connectors.Failed: slog.LevelError}
 
 // build constructs a pipeline's connectors, without I/O.
-func (p *Process) build(name string, once bool) (*Pipeline, error) {
-	p.makeMemory.Do(func() { p.memory = connectors.NewMemory(int64(p.Config.Memory)) })
-	settings, log := p.Config.Pipelines[name], p.Log.With("pipeline", name)
+func (p *Process) build(cfg *config.Config, name string, once bool, shard connectors.Shard) (*Pipeline, error) {
+	settings, log := cfg.Pipelines[name], p.Log.With("pipeline", name)
+	if !shard.Whole() {
+		log = log.With("shard", shard.Index)
+	}
 	transform, err := identify(settings.Processors)
 	if err != nil {
 		return nil, err
 	}
 	env := &connectors.Env{
-		Pipeline: name, Once: once, Transform: transform, Dir: p.Config.Dir,
-		Log: log, Memory: p.memory, Cluster: p.cluster, Report: new(connectors.Report),
+		Pipeline: name, Shard: shard, Once: once, Transform: transform, Dir: cfg.Dir,
+		Log: log, Memory: p.budget(), Report: new(connectors.Report),
+		Cluster: func(name string) (kafkaclient.Config, error) { return p.cluster(cfg, name) },
 	}
 	if !p.Once { // there may never be a closing summary
 		env.Report.OnAdd = func(f connectors.Finding) { log.Log(context.Background(), levels[f.Severity], f.Text) }
 	}
 	pipeline := &Pipeline{
 		Env: env, GiveUpAfter: settings.GiveUpAfter,
-		Checkpoint: filepath.Join(cmp.Or(p.Config.StateDir, env.Path(".lifeboat")), name+".json"),
+		Checkpoint: filepath.Join(cmp.Or(cfg.StateDir, env.Path(".lifeboat")), name+".json"),
 	}
 	if err := pipeline.connect(settings); err != nil {
 		return nil, errors.Join(err, pipeline.Close())
 	}
 	return pipeline, nil
+}
+
+func (p *Process) budget() *connectors.Memory {
+	p.makeMemory.Do(func() { p.memory = connectors.NewMemory(int64(p.Config.Memory)) })
+	return p.memory
 }
 
 func (p *Pipeline) connect(settings *config.Pipeline) (err error) {
@@ -50,11 +59,17 @@ func (p *Pipeline) connect(settings *config.Pipeline) (err error) {
 			return fmt.Errorf("dead_letter: %w", err)
 		}
 		p.SetDeadLetter(sink)
+		if err := checkShards(env.Shard, sink, settings.DeadLetter.Spec.Name); err != nil {
+			return fmt.Errorf("dead_letter: %w", err)
+		}
 		if _, copies := sink.(connectors.Copier); copies {
 			return fmt.Errorf("dead_letter: a %s sink copies whole topics and cannot take dead letters; use kafka or file", settings.DeadLetter.Spec.Name)
 		}
 	}
 	if p.Sink, err = construct[connectors.Sink](&settings.Sink, p.Env); err != nil {
+		return err
+	}
+	if err := checkShards(p.Env.Shard, p.Sink, settings.Sink.Spec.Name); err != nil {
 		return err
 	}
 	_, p.Env.Faithful = p.Sink.(connectors.Copier)

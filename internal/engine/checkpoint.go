@@ -15,6 +15,9 @@ func (p *Pipeline) loadCheckpoint() (connectors.Positions, error) {
 	if p.Checkpoint == "" || p.checkpoint != nil || ok && source.ResumesItself() {
 		return nil, nil
 	}
+	if p.Env.Shard.Count > 0 {
+		return nil, errLocalPositions
+	}
 	file, err := statefile.Open(p.Checkpoint)
 	if errors.Is(err, statefile.ErrBusy) {
 		return nil, connectors.Retriable(err)

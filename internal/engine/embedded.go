@@ -1,13 +1,13 @@
 package engine
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"lifeboat/broker"
+	"lifeboat/internal/config"
 	"lifeboat/internal/kafkaclient"
 )
 
@@ -21,7 +21,7 @@ func (p *Process) startEmbedded() (stop func() error, err error) {
 		}
 		return errors.Join(errs...)
 	}
-	p.embedded = map[string]string{}
+	p.embedded = map[string]*broker.Broker{}
 	for _, name := range slices.Sorted(maps.Keys(p.Config.Clusters)) {
 		if p.Config.Clusters[name].Embedded == nil {
 			continue
@@ -32,16 +32,20 @@ func (p *Process) startEmbedded() (stop func() error, err error) {
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("start the cluster %s: %w", name, err), stop())
 		}
-		running, p.embedded[name] = append(running, b), b.Addr()
+		running, p.embedded[name] = append(running, b), b
 	}
 	return stop, nil
 }
 
 // cluster is [connectors.Env.Cluster]. Before an embedded cluster has started,
 // pipelines are only checked, and any address will do.
-func (p *Process) cluster(name string) (kafkaclient.Config, error) {
-	if c := p.Config.Clusters[name]; c != nil && c.Embedded != nil {
-		return c.At(cmp.Or(p.embedded[name], broker.DefaultListen)), nil
+func (p *Process) cluster(cfg *config.Config, name string) (kafkaclient.Config, error) {
+	switch c := cfg.Clusters[name]; {
+	case c == nil || c.Embedded == nil:
+		return cfg.Cluster(name)
+	case p.embedded[name] == nil:
+		return c.At(broker.DefaultListen), nil
+	default:
+		return c.At(p.embedded[name].Addr()), nil
 	}
-	return p.Config.Cluster(name)
 }

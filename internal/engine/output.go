@@ -27,6 +27,8 @@ func (a *attempt) Announce(_ context.Context, inv *connectors.Inventory) (connec
 	if err != nil {
 		return nil, err
 	}
+	starts = owned(starts, a.Env.Shard)
+	a.monitor.surveyed(inv, starts, a.Env.Shard)
 	a.ledger.plan(inv, starts, a.inventory == nil)
 	a.inventory = inv
 	a.announced.Store(true)
@@ -82,6 +84,7 @@ func (a *attempt) deliver(ctx context.Context, c *connectors.Chunk) error {
 		return err
 	}
 	a.ledger.wrote(partition, next, size)
+	a.monitor.wrote(size)
 	return nil
 }
 

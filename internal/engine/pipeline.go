@@ -38,6 +38,8 @@ type Pipeline struct {
 	halts      halts
 	letters    *deadLetters
 	checkpoint *statefile.File
+	monitor    *monitor
+	confirm    func(context.Context) bool
 }
 
 // Counts returns how far the run has come. It may be called at any time.
@@ -78,6 +80,10 @@ func (p *Pipeline) retry(ctx context.Context) error {
 	pause := backoff{first: 50 * time.Millisecond, longest: 15 * time.Second}
 	var failingSince time.Time
 	for {
+		if p.confirm != nil && !p.confirm(ctx) {
+			return ErrStopped
+		}
+		p.monitor.attempting()
 		began := time.Now()
 		err := runAttempt(ctx, p)
 		advanced := p.ledger.rewind()
@@ -103,6 +109,7 @@ func (p *Pipeline) retry(ctx context.Context) error {
 			wait = min(wait, left)
 		}
 		if ctx.Err() == nil {
+			p.monitor.retrying(err)
 			p.Env.Log.Warn("trying again", "in", wait.Round(time.Millisecond), "error", err)
 		}
 		if !sleep(ctx, wait) {

@@ -6,75 +6,123 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"lifeboat/broker"
 	"lifeboat/connectors"
 	"lifeboat/internal/config"
 )
 
 // A Process runs the pipelines of one config within one memory budget.
 type Process struct {
+	// Config is the config to start with.
 	Config *config.Config
 	// Once stops every source at the ends that it first sees.
 	Once bool
-	Log  *slog.Logger
+	// Daemon starts failed pipelines again, and shares those that have shards with other daemons.
+	Daemon bool
+	Log    *slog.Logger
 	// Watch, if set, is called as each run begins, and what it returns as that run ends.
 	Watch func(*Pipeline) func()
+	// Notify, if set, is told of failures and recoveries. It must not wait, nor call the Process.
+	Notify func(*config.Webhook, Notice)
 
-	makeMemory sync.Once
-	memory     *connectors.Memory
-	embedded   map[string]string // where each embedded cluster listens, once started
+	makeMemory   sync.Once
+	memory       *connectors.Memory
+	embedded     map[string]*broker.Broker
+	stopEmbedded func() error
+	life         context.Context
+	webhook      atomic.Pointer[config.Webhook]
+
+	mu          sync.Mutex // guards the tasks too
+	current     *config.Config
+	reloadError string
+	tasks       map[string]*task
+	ended       []*task // in the order that they did
+	over        bool
+	changed     chan struct{}
 }
 
-// Run runs the named pipelines, and returns each one's result in the order that
-// they ended. A pipeline waits only for those in its `after` that are named too.
+// Run is Start and then Wait.
 func (p *Process) Run(ctx context.Context, names []string) ([]Result, error) {
-	stop, err := p.startEmbedded()
-	if err != nil {
+	if err := p.Start(ctx, names); err != nil {
 		return nil, err
 	}
-	var (
-		all     sync.WaitGroup
-		mu      sync.Mutex
-		results []Result
-	)
-	for _, t := range p.tasks(names) {
-		all.Go(func() {
-			result := t.run(ctx)
-			mu.Lock()
-			defer mu.Unlock()
-			results = append(results, result)
-			t.end(result)
-		})
-	}
-	all.Wait()
-	if !p.Once && len(p.embedded) > 0 {
-		<-ctx.Done() // the brokers serve on
-	}
-	return results, stop()
+	return p.Wait()
 }
 
-func (p *Process) runOne(ctx context.Context, name string, once bool) Result {
-	pipeline, err := p.build(name, once)
-	if err != nil {
-		return newResult(name, p.Once, err, nil)
+// Start starts the embedded clusters and the named pipelines, which run until
+// ctx is done. A pipeline waits only for those in its `after` that are named too.
+func (p *Process) Start(ctx context.Context, names []string) (err error) {
+	if p.stopEmbedded, err = p.startEmbedded(); err != nil {
+		return err
 	}
-	if p.Watch != nil {
-		defer p.Watch(pipeline)()
+	p.life, p.current, p.tasks, p.changed = ctx, p.Config, map[string]*task{}, make(chan struct{})
+	p.update(func() { p.adopt(p.Config, names) })
+	return nil
+}
+
+// Wait returns each pipeline's result, in the order that they ended. A daemon
+// that has been asked to serve something serves on after the last of them.
+func (p *Process) Wait() ([]Result, error) {
+	defer context.AfterFunc(p.life, func() { p.update(func() {}) })()
+	p.await(context.WithoutCancel(p.life), time.Time{}, func() bool {
+		stay := p.life.Err() == nil && !p.Once && (len(p.embedded) > 0 || p.current.HTTP != nil && !p.current.HTTP.Off())
+		for _, t := range p.tasks {
+			stay = stay || t.busy > 0 || t.paused && p.life.Err() == nil
+		}
+		p.over = !stay
+		return p.over
+	})
+	results := make([]Result, len(p.ended))
+	for i, t := range p.ended {
+		results[i] = *t.result
 	}
-	began := time.Now()
-	err = pipeline.Run(ctx)
-	result := newResult(name, p.Once, err, pipeline.Env.Report.Findings())
-	result.Counts, result.Seconds = pipeline.Counts(), time.Since(began).Seconds()
-	return result
+	return results, p.stopEmbedded()
+}
+
+// update makes a change that somebody may be waiting for.
+func (p *Process) update(change func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	change()
+	close(p.changed)
+	p.changed = make(chan struct{})
+}
+
+// await waits until ready, which is called under the lock, or until a deadline
+// that is not zero. It follows the wall clock, which may jump while the machine
+// sleeps, and reports false if ctx ends.
+func (p *Process) await(ctx context.Context, deadline time.Time, ready func() bool) bool {
+	for deadline = deadline.Round(0); ctx.Err() == nil; {
+		p.mu.Lock()
+		done, changed := ready(), p.changed
+		p.mu.Unlock()
+		var due <-chan time.Time
+		if !deadline.IsZero() {
+			done, due = done || time.Until(deadline) <= 0, time.After(min(time.Until(deadline), time.Minute))
+		}
+		if done {
+			return true
+		}
+		select {
+		case <-changed:
+		case <-due:
+		case <-ctx.Done():
+		}
+	}
+	return false
 }
 
 // Check builds the named pipelines and discards them, so that what a connector
 // refuses is known before any pipeline starts.
-func (p *Process) Check(names []string) error {
+func (p *Process) Check(names []string) error { return p.check(p.Config, names) }
+
+func (p *Process) check(cfg *config.Config, names []string) error {
 	var errs []error
 	for _, name := range names {
-		pipeline, err := p.build(name, p.Once)
+		pipeline, err := p.build(cfg, name, p.Once, connectors.Shard{Count: cfg.Pipelines[name].Shards})
 		if err == nil {
 			err = pipeline.Close()
 		}

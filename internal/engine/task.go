@@ -2,180 +2,147 @@ package engine
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"log/slog"
 	"slices"
-	"sync"
 	"time"
 
 	"lifeboat/connectors"
 	"lifeboat/internal/config"
+	"lifeboat/internal/kafkaclient"
+	"lifeboat/internal/workers"
 )
 
-// A task decides when one pipeline runs. Its runs never overlap.
+// A task is one pipeline's place in a process. Pausing and reloading stop its
+// work and start it afresh, and the new waits for the old, so runs never overlap.
 type task struct {
-	process  *Process
-	name     string
+	process *Process
+	name    string
+	log     *slog.Logger
+	journal *journal
+
+	// The process's lock guards these.
+	plan            *plan
+	paused, removed bool
+	stop            context.CancelFunc
+	stopped         chan struct{}
+	busy            int
+	result          *Result
+	successes       int
+	requested       time.Time // when a run was last asked for
+	worker          *workers.Worker
+}
+
+// A plan is how a task is to run. It never changes.
+type plan struct {
+	config   *config.Config
 	settings *config.Pipeline
-	log      *slog.Logger
-	after    []*task
-	seen     map[*task]int // how many of each earlier task's successes have been followed
-
-	mu        sync.Mutex
-	successes int
-	ended     *Result
-	changed   chan struct{}
+	// after are the pipelines to wait for, of those that the process runs.
+	after []string
+	// repeats is set if the pipeline has a schedule, or follows one that has.
+	repeats bool
+	// shards is 0 unless the pipeline is shared with other daemons.
+	shards int
 }
 
-func (p *Process) tasks(names []string) map[string]*task {
-	tasks := map[string]*task{}
-	for _, name := range names {
-		tasks[name] = &task{
-			process: p, name: name, settings: p.Config.Pipelines[name], log: p.Log.With("pipeline", name),
-			seen: map[*task]int{}, changed: make(chan struct{}),
-		}
+func (p *Process) newPlan(cfg *config.Config, names []string, name string) *plan {
+	settings := cfg.Pipelines[name]
+	pl := &plan{config: cfg, settings: settings}
+	pl.after = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(settings.After))), func(earlier string) bool { return !slices.Contains(names, earlier) })
+	pl.repeats = !p.Once && cfg.Pace(name, names) != nil
+	if p.Daemon {
+		pl.shards = settings.Shards
 	}
-	for _, t := range tasks {
-		for _, name := range slices.Compact(slices.Sorted(slices.Values(t.settings.After))) {
-			if earlier := tasks[name]; earlier != nil {
-				t.after = append(t.after, earlier)
+	return pl
+}
+
+func (p *Process) newTask(name string) *task {
+	t := &task{process: p, name: name, log: p.Log.With("pipeline", name), stop: func() {}, stopped: make(chan struct{})}
+	close(t.stopped)
+	t.journal = &journal{name: name, monitors: map[int]*monitor{}, noticed: map[string]time.Time{}, notify: func(n Notice) {
+		if p.Notify != nil {
+			p.Notify(p.webhook.Load(), n)
+		}
+	}}
+	return t
+}
+
+// restart stops the task's work, and begins it again unless it is paused or
+// removed. With fresh, what was known of its progress no longer holds.
+func (t *task) restart(fresh bool) {
+	t.stop()
+	p, pl, idle, previous := t.process, t.plan, t.paused || t.removed, t.stopped
+	ctx, stop := context.WithCancel(p.life)
+	stopped := make(chan struct{})
+	t.stop, t.stopped, t.result = stop, stopped, nil
+	t.busy++
+	p.ended = slices.DeleteFunc(p.ended, func(other *task) bool { return other == t })
+	go func() {
+		defer close(stopped)
+		defer stop()
+		if <-previous; fresh {
+			t.journal.locked(func() { clear(t.journal.monitors) })
+		}
+		var result Result
+		if !idle {
+			result = t.work(ctx, pl)
+		}
+		p.update(func() {
+			if t.busy--; !idle && t.stopped == stopped {
+				t.result, p.ended = &result, append(p.ended, t)
 			}
-		}
-	}
-	return tasks
+		})
+	}()
 }
 
-// repeats reports whether the task has a schedule, or follows one that has.
-func (t *task) repeats() bool {
-	return !t.process.Once && (t.settings.Schedule.IsSet() || slices.ContainsFunc(t.after, (*task).repeats))
+func (t *task) work(ctx context.Context, pl *plan) Result {
+	if pl.shards == 0 {
+		return t.runner(pl, connectors.Shard{}, nil).run(ctx)
+	}
+	err := t.share(ctx, pl)
+	return newResult(t.name, false, err, nil)
 }
 
-func (t *task) run(ctx context.Context) Result {
-	err := t.awaitEarlier(ctx)
-	if err == nil && !t.repeats() {
-		return t.logged(t.process.runOne(ctx, t.name, t.process.Once))
-	}
-	var due time.Time
-	if err == nil && t.settings.Schedule.IsSet() {
-		due = t.firstDue(ctx)
-	}
-	for err == nil && t.awaitTime(ctx, due) {
-		if began := t.runUntilDone(ctx); t.settings.Schedule.IsSet() {
-			due = t.next(began)
-		} else {
-			err = t.awaitEarlier(ctx)
-		}
-	}
-	if ctx.Err() != nil {
-		err = ErrStopped
-	}
-	return newResult(t.name, t.process.Once, err, nil)
-}
-
-func (t *task) next(after time.Time) time.Time {
-	return t.settings.Schedule.Next(after, t.settings.Timezone)
-}
-
-// firstDue is at once, unless the sink shows that no scheduled run was missed.
-func (t *task) firstDue(ctx context.Context) (due time.Time) {
-	pipeline, err := t.process.build(t.name, true)
+// share works on whichever shards the pipeline's group hands out.
+func (t *task) share(ctx context.Context, pl *plan) error {
+	cluster, err := t.process.cluster(pl.config, pl.settings.GroupCluster())
 	if err != nil {
-		return due // the run will report it
+		return err
 	}
-	defer pipeline.Close()
-	if dated, ok := pipeline.Sink.(connectors.Dated); ok {
-		ctx, cancel := context.WithTimeout(ctx, time.Minute)
-		defer cancel()
-		if last, err := dated.LastSuccess(ctx); err != nil {
-			t.log.Warn("cannot tell when the pipeline last ran, so it runs now", "error", err)
-		} else if !last.IsZero() && !last.After(time.Now()) {
-			return t.next(last)
-		}
+	client, err := kafkaclient.New(cluster)
+	if err != nil {
+		return err
 	}
-	return due
+	defer client.Close()
+	w := &workers.Worker{Client: client, Group: config.GroupName(t.name), Shards: pl.shards, Fingerprint: pl.settings.Fingerprint()}
+	w.Work = func(ctx context.Context, index int) {
+		t.runner(pl, connectors.Shard{Index: index, Count: pl.shards}, w.Confirm).run(ctx)
+		<-ctx.Done()
+		t.journal.locked(func() { delete(t.journal.monitors, index) })
+	}
+	var last workers.State
+	w.OnChange = func(state workers.State) {
+		t.journal.joined(state.Workers, state.Err, pl.settings.GiveUpAfter)
+		t.process.update(func() { t.requested = later(t.requested, state.Requested) })
+		t.logChange(last, state)
+		last = state
+	}
+	t.process.update(func() { t.worker = w })
+	defer t.process.update(func() { t.worker = nil })
+	w.Run(ctx)
+	return ErrStopped
 }
 
-// awaitTime follows the wall clock, which may jump while the machine sleeps.
-func (t *task) awaitTime(ctx context.Context, due time.Time) bool {
-	if due = due.Round(0); time.Until(due) > 0 && ctx.Err() == nil {
-		t.log.Info("next run", "at", due.Format(time.RFC3339))
-	}
-	for time.Until(due) > 0 && ctx.Err() == nil {
-		sleep(ctx, min(time.Until(due), time.Minute))
-	}
-	return ctx.Err() == nil
-}
-
-// runUntilDone repeats a run until it does not fail, and returns when the last one began.
-func (t *task) runUntilDone(ctx context.Context) (began time.Time) {
-	pause := backoff{first: 10 * time.Second, longest: time.Hour}
-	for {
-		began = time.Now()
-		result := t.logged(t.process.runOne(ctx, t.name, true))
-		if ctx.Err() != nil {
-			return began
-		}
-		if result.Status != Failed {
-			t.update(func() { t.successes++ })
-			return began
-		}
-		again := time.Now().Add(pause.next())
-		if t.settings.Schedule.IsSet() && t.next(time.Now()).Before(again) {
-			again = t.next(time.Now())
-		}
-		if !t.awaitTime(ctx, again) {
-			return began
-		}
-	}
-}
-
-// logged tells of a run's end in a daemon, whose closing summary may never come.
-func (t *task) logged(r Result) Result {
+func (t *task) logChange(last, state workers.State) {
 	switch {
-	case t.process.Once || r.Status == Stopped:
-	case r.Status == Failed:
-		t.log.Error("the run failed", "records", r.Records, "error", r.Error)
-	default:
-		t.log.Info("the run ended", "status", r.Status, "records", r.Records, "bytes", r.Bytes, "dead_letters", r.DeadLetters, "seconds", fmt.Sprintf("%.1f", r.Seconds))
+	case state.Err != nil && (last.Err == nil || last.Err.Error() != state.Err.Error()):
+		t.log.Warn("trying again", "error", state.Err)
+	case state.Err == nil && (last.Workers != state.Workers || !slices.Equal(last.Shards, state.Shards)):
+		t.log.Info("the shards were dealt out", "workers", state.Workers, "here", state.Shards)
 	}
-	return r
 }
 
-func (t *task) end(r Result) { t.update(func() { t.ended = &r }) }
-
-func (t *task) update(change func()) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	change()
-	close(t.changed)
-	t.changed = make(chan struct{})
-}
-
-// awaitEarlier returns once each task in `after` has ended well, or succeeded anew.
-func (t *task) awaitEarlier(ctx context.Context) error {
-	for _, earlier := range t.after {
-		if !t.process.Once {
-			t.log.Info("waiting for another pipeline to finish", "after", earlier.name)
-		}
-		if ended := t.awaitOne(earlier); ctx.Err() != nil {
-			return ErrStopped
-		} else if ended != nil && ended.Status == Failed {
-			return fmt.Errorf("not started, because %s failed", earlier.name)
-		}
-	}
-	return nil
-}
-
-// awaitOne needs no context: when that is done, the earlier task ends.
-func (t *task) awaitOne(earlier *task) *Result {
-	for {
-		earlier.mu.Lock()
-		successes, ended, changed := earlier.successes, earlier.ended, earlier.changed
-		earlier.mu.Unlock()
-		if ended != nil || successes > t.seen[earlier] {
-			t.seen[earlier] = successes
-			return ended
-		}
-		<-changed
-	}
+// needsPerson reports whether starting a run again after err would be useless or harmful.
+func needsPerson(err error, shared bool) bool {
+	return errors.As(err, new(*connectors.RecordError)) || connectors.IsSuperseded(err) && !shared
 }
