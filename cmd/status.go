@@ -18,18 +18,25 @@ import (
 func init() { register(statusCommand) }
 
 func statusCommand(a *app) *cobra.Command {
-	var from, to, name string
+	var from, to, name, daemon string
 	cmd := &cobra.Command{
-		Use:   "status --to BROKERS",
-		Short: "Show how far the mirrors into a cluster are behind",
-		Long: `Show how far the mirrors into a cluster are behind, in records and in seconds.
+		Use:   "status [--daemon ADDR | --to BROKERS]",
+		Short: "Show how much each pipeline would lose now",
+		Long: `Ask a daemon how much each of its pipelines would lose now.
 
-It reads the target alone, and so works whether or not a mirror is running. With
---from it measures against the source's ends as they are now. It exits 1 if a
-topic or partition needs attention.`,
-		Example: "  lifeboat status --to standby:9092 --from prod:9092",
+With --to, show instead how far the mirrors into a cluster are behind, in records
+and in seconds. That reads the target alone, and so works whether or not a mirror
+is running. With --from it measures against the source's ends as they are now.
+
+It exits 1 if a pipeline, topic or partition needs attention.`,
+		Example: "  lifeboat status\n  lifeboat status --to standby:9092 --from prod:9092",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if to == "" && from != "" {
+				return usagef("--from needs --to")
+			} else if to == "" {
+				return a.daemonStatus(cmd.Context(), daemon, name)
+			}
 			pair, err := a.connectPair(cmd.Context(), from, to, name)
 			if err != nil {
 				return err
@@ -54,10 +61,11 @@ topic or partition needs attention.`,
 	}
 	cmd.Flags().StringVar(&to, "to", "", "the target cluster's `brokers`")
 	cmd.Flags().StringVar(&from, "from", "", "the source cluster's `brokers`, to measure against its ends as they are now")
-	cmd.Flags().StringVar(&name, "name", "", "show only the mirror of this `name`")
+	cmd.Flags().StringVar(&name, "name", "", "show only the pipeline of this `name`")
 	a.configFlag(cmd)
 	a.jsonFlag(cmd)
-	requireFlags(cmd, "to")
+	daemonFlag(cmd, &daemon)
+	cmd.MarkFlagsMutuallyExclusive("daemon", "to")
 	return cmd
 }
 

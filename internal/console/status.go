@@ -1,0 +1,144 @@
+package console
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"lifeboat/internal/config"
+	"lifeboat/internal/engine"
+	"lifeboat/internal/store"
+)
+
+// Status is how a daemon stands.
+type Status struct {
+	Version string    `json:"version"`
+	Started time.Time `json:"started"`
+	Now     time.Time `json:"now"`
+	// ReloadError says why the config file was refused at the last reload, if it was.
+	ReloadError string     `json:"reload_error,omitempty"`
+	Clusters    []string   `json:"clusters"`
+	Pipelines   []Pipeline `json:"pipelines"`
+}
+
+// A Verdict sums up a pipeline.
+type Verdict string
+
+// The verdicts.
+const (
+	Good Verdict = "good"
+	// Watch is for what is not yet known, or not well but within the objective.
+	Watch Verdict = "watch"
+	Bad   Verdict = "bad"
+)
+
+// A Pipeline is a pipeline's health, set against its config.
+type Pipeline struct {
+	engine.Health
+	Verdict  Verdict  `json:"verdict"`
+	Source   End      `json:"source"`
+	Sink     End      `json:"sink"`
+	Schedule string   `json:"schedule,omitempty"`
+	After    []string `json:"after,omitempty"`
+	// Protects is set if the pipeline reads a cluster, and so has something to lose.
+	Protects bool `json:"protects"`
+	// Loss is the age of the recovery point in seconds, and Objective the most that it should be.
+	Loss      *float64 `json:"loss_seconds,omitempty"`
+	Objective float64  `json:"objective_seconds,omitempty"`
+	// Drill is the last drill of a backup.
+	Drill   *Drill   `json:"drill,omitempty"`
+	Samples []Sample `json:"samples,omitempty"`
+}
+
+// An End is a source or a sink: its type, and its cluster, repository or file.
+type End struct {
+	Type  string `json:"type"`
+	Place string `json:"place,omitempty"`
+}
+
+// A Drill is the outcome of a trial restore.
+type Drill struct {
+	Time     time.Time `json:"time"`
+	Pipeline string    `json:"pipeline"`
+	Passed   bool      `json:"passed"`
+	Error    string    `json:"error,omitempty"`
+}
+
+func (s *Server) status() Status {
+	overview := s.Daemon.Overview()
+	status := Status{
+		Version: s.Version, Started: s.started, Now: time.Now(), ReloadError: overview.ReloadError,
+		Clusters: append([]string{}, slices.Sorted(maps.Keys(overview.Config.Clusters))...), Pipelines: []Pipeline{},
+	}
+	for _, health := range overview.Pipelines {
+		p := describe(overview.Config, health, status.Now)
+		if drills := s.drills(overview, p.Name); len(drills) > 0 {
+			p.Drill = &drills[len(drills)-1]
+		}
+		p.Verdict = judge(&p, status.Now)
+		status.Pipelines = append(status.Pipelines, p)
+	}
+	return status
+}
+
+func describe(cfg *config.Config, health engine.Health, now time.Time) Pipeline {
+	settings := cfg.Pipelines[health.Name]
+	p := Pipeline{Health: health, Source: end(&settings.Source), Sink: end(&settings.Sink), Schedule: settings.Schedule.String(), After: settings.After}
+	if p.Protects = p.Source.Type == "kafka" && health.State != engine.Standby && health.State != engine.Finished; !p.Protects {
+		return p
+	}
+	since := now
+	if !health.RecoveryPoint.IsZero() {
+		since, p.Loss = health.RecoveryPoint, new(max(now.Sub(health.RecoveryPoint).Seconds(), 0))
+	}
+	p.Objective = cfg.Objective(health.Name, since).Seconds()
+	return p
+}
+
+// end names only settings that are known to hold no secret.
+func end(c *config.Connector) End {
+	e := End{Type: c.Spec.Name, Place: c.Text("cluster")}
+	switch e.Type {
+	case "backup", "bucket":
+		e.Place = store.Display(c.Text("url"))
+	case "file":
+		e.Place = c.Text("path")
+	}
+	return e
+}
+
+func judge(p *Pipeline, now time.Time) Verdict {
+	failing := p.State == engine.Failing
+	switch {
+	case p.State == engine.Halted, p.Drill != nil && !p.Drill.Passed:
+		return Bad
+	case p.Loss != nil && *p.Loss > p.Objective, failing && p.Loss == nil:
+		return Bad
+	case failing, p.State == engine.Paused, p.State == engine.Starting, p.Protects && p.Loss == nil:
+		return Watch
+	case p.HeldBack > 0, p.Warning != "", now.Sub(p.LastGap) < engine.WarnFor:
+		return Watch
+	}
+	return Good
+}
+
+// drills returns the outcomes of this daemon's drills of a backup pipeline, oldest first.
+func (s *Server) drills(overview engine.Overview, name string) []Drill {
+	drills, sink := []Drill{}, &overview.Config.Pipelines[name].Sink
+	if sink.Spec.Name != "backup" {
+		return drills
+	}
+	for _, other := range overview.Pipelines {
+		d := overview.Config.Pipelines[other.Name]
+		if d.Sink.Spec.Name != "drill" || d.Source.Text("url") != sink.Text("url") || !slices.Contains([]string{"", name}, d.Source.Text("pipeline")) {
+			continue
+		}
+		for _, run := range s.Daemon.History(other.Name).Runs {
+			if run.Status != engine.Stopped {
+				drills = append(drills, Drill{run.Began, other.Name, run.Status != engine.Failed, run.Error})
+			}
+		}
+	}
+	slices.SortFunc(drills, func(a, b Drill) int { return a.Time.Compare(b.Time) })
+	return drills
+}
