@@ -5,5 +5,6 @@ import (
 	_ "lifeboat/backup"
 	_ "lifeboat/connectors/generate"
 	_ "lifeboat/connectors/kafka"
+	_ "lifeboat/connectors/process"
 	_ "lifeboat/mirror"
 )

@@ -1,0 +1,146 @@
+package format
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strconv"
+	"unicode/utf8"
+
+	"lifeboat/connectors"
+	"lifeboat/internal/jsonscan"
+)
+
+// AppendRecord appends a record as one JSON object, without a line break.
+//
+// A value that is JSON stands as it is under "value", where null is a tombstone.
+// Any other is under "value_text" or "value_base64". Keys and headers are text,
+// or else under "key_base64" and "value_base64".
+func AppendRecord(dst []byte, r *connectors.Record) []byte {
+	dst = jsonscan.AppendString(append(dst, `{"topic":`...), bytes.ToValidUTF8([]byte(r.Topic), []byte("\uFFFD")))
+	dst = strconv.AppendInt(append(dst, `,"partition":`...), int64(r.Partition.Index), 10)
+	dst = strconv.AppendInt(append(dst, `,"offset":`...), r.Offset, 10)
+	dst = strconv.AppendInt(append(dst, `,"timestamp":`...), r.Timestamp, 10)
+	dst = appendBytes(append(dst, ','), "key", "", r.Key)
+	switch {
+	case r.Value == nil:
+		dst = append(dst, `,"value":null`...)
+	case embeds(r.Value):
+		dst = append(append(dst, `,"value":`...), r.Value...)
+	default:
+		dst = appendBytes(append(dst, ','), "value", "_text", r.Value)
+	}
+	separator := `,"headers":[{`
+	for _, h := range r.Headers {
+		dst = appendBytes(append(dst, separator...), "key", "", append([]byte{}, h.Key...))
+		dst = appendBytes(append(dst, ','), "value", "", h.Value)
+		separator = "},{"
+	}
+	if len(r.Headers) > 0 {
+		dst = append(dst, "}]"...)
+	}
+	return append(dst, '}')
+}
+
+// embeds reports whether a value would be read back from within the object as the same bytes.
+func embeds(value []byte) bool {
+	var s jsonscan.Scanner
+	s.Reset(value)
+	raw, err := s.Raw()
+	shallow := len(value) < 2*jsonscan.MaxDepth || bytes.Count(value, []byte("["))+bytes.Count(value, []byte("{")) < jsonscan.MaxDepth
+	return err == nil && len(raw) == len(value) && value[0] != 'n' && bytes.IndexByte(value, '\n') < 0 && bytes.IndexByte(value, '\r') < 0 &&
+		(shallow || jsonscan.Check(fmt.Appendf(nil, "[%s]", value)) == nil)
+}
+
+func appendBytes(dst []byte, name, textSuffix string, b []byte) []byte {
+	dst = append(append(dst, '"'), name...)
+	switch {
+	case b == nil:
+		return append(dst, `":null`...)
+	case utf8.Valid(b):
+		return jsonscan.AppendString(append(append(dst, textSuffix...), `":`...), b)
+	}
+	return append(base64.StdEncoding.AppendEncode(append(dst, `_base64":"`...), b), '"')
+}
+
+// ParseRecord reads what AppendRecord wrote into m, which then points into
+// line. It leaves alone what the line does not give, and passes over the topic,
+// partition and offset. other, if set, is given members that it does not know.
+func ParseRecord(line []byte, m *connectors.Message, other func(name, value []byte) error) error {
+	hasValue := false
+	err := jsonscan.Members(line, func(name, raw []byte) (err error) {
+		switch string(name) {
+		case "topic", "partition", "offset":
+		case "timestamp":
+			if m.Timestamp, err = strconv.ParseInt(string(raw), 10, 64); err != nil {
+				err = errors.New("want whole milliseconds since 1970")
+			}
+		case "key", "key_base64":
+			m.Key, err = parseBytes(name, raw)
+		case "value":
+			if m.Value, hasValue = raw, true; jsonscan.KindOf(raw) == jsonscan.Null {
+				m.Value = nil
+			}
+		case "value_text", "value_base64":
+			hasValue = true
+			m.Value, err = parseBytes(name, raw)
+		case "headers":
+			m.Headers, err = parseHeaders(raw)
+		default:
+			if err = ErrUnknownMember; other != nil {
+				err = other(name, raw)
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("%.40q: %w", name, err)
+		}
+		return nil
+	})
+	if err == nil && !hasValue {
+		return errors.New(`a record needs "value", "value_text" or "value_base64"`)
+	}
+	return err
+}
+
+// ErrUnknownMember is about a name that a record's object cannot have.
+var ErrUnknownMember = errors.New(`a record has only "key", "value", "headers" and "timestamp"`)
+
+func parseBytes(name, raw []byte) ([]byte, error) {
+	if jsonscan.KindOf(raw) == jsonscan.Null {
+		return nil, nil
+	}
+	text, err := jsonscan.Unquote(raw)
+	switch {
+	case err != nil:
+		return nil, errors.New("want a string or null")
+	case bytes.HasSuffix(name, []byte("_base64")):
+		return base64.StdEncoding.AppendDecode([]byte{}, text)
+	case text == nil:
+		return []byte{}, nil
+	}
+	return text, nil
+}
+
+func parseHeaders(list []byte) (headers []connectors.Header, err error) {
+	err = jsonscan.Elements(list, func(object []byte) error {
+		headers = append(headers, connectors.Header{})
+		h := &headers[len(headers)-1]
+		return jsonscan.Members(object, func(name, raw []byte) error {
+			content, err := parseBytes(name, raw)
+			switch string(name) {
+			case "key", "key_base64":
+				h.Key = string(content)
+			case "value", "value_base64":
+				h.Value = content
+			default:
+				return ErrUnknownMember
+			}
+			return err
+		})
+	})
+	if err != nil {
+		return nil, errors.New(`want a list such as [{"key": "name", "value": "text"}]`)
+	}
+	return headers, nil
+}
