@@ -1,9 +1,11 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"lifeboat/connectors"
 	"lifeboat/internal/produce"
@@ -29,9 +31,26 @@ func (s *session) checkpoint(ctx context.Context, last func(*state.Changes)) err
 	if s.options.Mode != produce.Transactional {
 		return s.put(ctx, &changes)
 	}
+	if changes.Empty() {
+		return nil
+	}
+	return s.commitWith(ctx, &changes)
+}
+
+// commitWith ends the transaction, with changes as its last records.
+func (s *session) commitWith(ctx context.Context, changes *state.Changes) error {
 	if err := s.stateLane.Write(ctx, &produce.Parcel{Batches: changes.Batches()}); err != nil {
 		return err
 	}
+	if err := s.out.Drain(ctx); err != nil {
+		return err
+	}
+	if time.Since(s.commitBegan) > recheckAfter {
+		if err := cmp.Or(s.refresh(ctx), s.stillOwner()); err != nil {
+			return err
+		}
+	}
+	s.commitBegan = time.Now()
 	if err := s.out.Commit(ctx); err != nil {
 		return err
 	}

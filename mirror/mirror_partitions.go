@@ -3,6 +3,8 @@ package mirror
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,6 +30,7 @@ func (m *mirrorSink) openPartitions(ctx context.Context, l *layout, inv *connect
 			}
 		}
 	}
+	waiting = m.withEnoughReplicas(ctx, l, waiting, stuck)
 	ends := m.attach(ctx, l, waiting, false, m.patience())
 	for _, p := range waiting {
 		if err := ends[p.target()].err; errors.Is(err, errShrunk) || errors.Is(err, standby.ErrWrongEnd) {
@@ -43,6 +46,29 @@ func (m *mirrorSink) openPartitions(ctx context.Context, l *layout, inv *connect
 		}
 	}
 	return positions
+}
+
+// withEnoughReplicas leaves out the partitions that would refuse a batch, and
+// then the transaction's marker too, for lack of replicas in sync.
+func (m *mirrorSink) withEnoughReplicas(ctx context.Context, l *layout, partitions []*partition, stuck map[*partition]error) []*partition {
+	short := map[*partition]int{}
+	var topics []string
+	for _, p := range partitions {
+		if all := l.Topics[p.topic.name].Partitions; int(p.index) < len(all) && len(all[p.index].ISR) < len(all[p.index].Replicas) {
+			short[p], topics = len(all[p.index].ISR), append(topics, p.topic.name)
+		}
+	}
+	if len(short) == 0 {
+		return partitions
+	}
+	described, _ := m.describe(ctx, m.client, slices.Compact(topics), minInSync) // without an answer, the batch will tell
+	return slices.DeleteFunc(partitions, func(p *partition) bool {
+		d := described[p.topic.name]
+		if inSync, ok := short[p]; ok && int64(inSync) < number(d.overrides.effective(minInSync, d.defaults), 0) {
+			stuck[p] = fmt.Errorf("only %d of its replicas at the target are in sync: %w", inSync, kerr.NotEnoughReplicas)
+		}
+		return stuck[p] != nil
+	})
 }
 
 // observe notes how far the source is ahead of a partition, and returns whether to read it and from where.
@@ -102,7 +128,7 @@ type trouble struct {
 
 func (ts *troubles) add(p connectors.Partition, err error, now time.Time) {
 	_, refused := errors.AsType[*kerr.Error](err)
-	if produce.Fenced(err) || errors.Is(err, context.Canceled) || !refused && produce.Transient(err) {
+	if produce.Fenced(err) || errors.Is(err, context.Canceled) || errors.Is(err, kerr.ConcurrentTransactions) || !refused && produce.Transient(err) {
 		return // that is about the writer or the link
 	}
 	ts.mu.Lock()

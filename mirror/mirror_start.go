@@ -105,6 +105,7 @@ func (m *mirrorSink) run(inv *connectors.Inventory) state.Run {
 
 // fence shuts out earlier writers, and then reads what they committed.
 func (m *mirrorSink) fence(ctx context.Context, l *layout) error {
+	m.commitBegan, m.stillOwner = time.Now(), func() error { return m.checkOwner(true) }
 	err := m.openWriter(ctx)
 	if errors.Is(err, produce.ErrNoTransactions) || errors.Is(err, kerr.TransactionalIDAuthorizationFailed) {
 		return fmt.Errorf("%w; allow the transactional id %s, or accept repeats after a crash with --delivery at_least_once", err, m.options.TransactionalID)

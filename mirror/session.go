@@ -26,6 +26,9 @@ type session struct {
 	stateLane *produce.Lane   // in Transactional mode
 	// committed is the state topic's offset of the last transaction's last record.
 	committed int64
+	// commitBegan is when the last commit did, and stillOwner fails once the pipeline is another's.
+	commitBegan time.Time
+	stillOwner  func() error
 	// reconfigured is when configs last changed, in Unix nanoseconds.
 	reconfigured atomic.Int64
 
@@ -104,7 +107,11 @@ func newSession(c *Cluster, env *connectors.Env, mode produce.Mode) *session {
 func (s *session) original() bool { return s.options.Mode == produce.Original }
 
 func (s *session) openWriter(ctx context.Context) (err error) {
-	s.out, err = produce.Open(ctx, s.client, s.options)
+	if s.options.Mode == produce.Transactional {
+		s.out, err = s.openTransactional(ctx, s.options)
+	} else {
+		s.out, err = produce.Open(ctx, s.client, s.options)
+	}
 	return err
 }
 

@@ -107,18 +107,6 @@ func (m *mirrorSink) retireShards(ctx context.Context) error {
 	return err
 }
 
-// fenceTransactions shuts out the holder of a transactional id, if one is given.
-func (c *Cluster) fenceTransactions(ctx context.Context, id string) error {
-	if id == "" {
-		return nil
-	}
-	w, err := produce.Open(ctx, c.client, produce.Options{Mode: produce.Transactional, TransactionalID: id})
-	if err == nil {
-		w.Close()
-	}
-	return err
-}
-
 // shardBeats has the last beat of each of a mirror's shards, and at least one.
 type shardBeats []state.Beat
 

@@ -123,6 +123,7 @@ func TestACLs(t *testing.T) {
 		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users=User:ANONYMOUS",
 	}}
 	p := newPair(t, harness.StartKafka(t, options), harness.StartKafka(t, options))
+	p.topic = "mirrored"
 	p.fill(1)
 	rule := func(user string, op kadm.ACLOperation) *kadm.ACLBuilder {
 		return kadm.NewACLs().Topics(p.topic[:1]).ResourcePatternType(kadm.ACLPatternPrefixed).Allow("User:" + user).AllowHosts("*").Operations(op)

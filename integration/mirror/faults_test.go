@@ -133,7 +133,7 @@ func TestConfigChangedAtTheTarget(t *testing.T) {
 	mirror := p.start()
 	p.catchUp(mirror, p.topic)
 
-	p.target.SetConfig(t, stuck, "max.message.bytes", "50")
+	p.target.SetConfig(t, stuck, "max.message.bytes", "200")
 	p.source.Fill(t, stuck, 2, 10)
 	p.source.Fill(t, p.topic, 2, 10)
 	p.catchUp(mirror, p.topic)

@@ -93,9 +93,8 @@ type status struct {
 	LagSeconds float64  `json:"lag_seconds"`
 	Problems   []string `json:"problems"`
 	Partitions []struct {
-		Topic      string `json:"topic"`
-		LagRecords int64  `json:"lag_records"`
-		Gaps       []struct{ From, To int64 }
+		Position int64
+		Gaps     []struct{ From, To int64 }
 	} `json:"partitions"`
 }
 

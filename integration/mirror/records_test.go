@@ -122,7 +122,7 @@ func TestThreeBrokersWhoseLeadersMove(t *testing.T) {
 	for round := range 3 {
 		if three.MoveLeaders(t, in.topic); round == 1 {
 			three.MoveLeaders(t, "_lifeboat_state")
-			three.Nodes[1].Restart(t)
+			loseOneBroker(newPair(t, harness.Source(t), three))
 		}
 		for i, p := range pairs {
 			before := p.target.Total(t, in.topic)
@@ -136,6 +136,38 @@ func TestThreeBrokersWhoseLeadersMove(t *testing.T) {
 		p.catchUp(mirrors[i], in.topic)
 		mirrors[i].Await(t, "the group", func() error { return p.sameGroup(group) })
 	}
+}
+
+// loseOneBroker stops a broker that alone holds one partition of a copy, while a transaction includes that partition.
+func loseOneBroker(p *pair) {
+	t := p.t
+	p.source.CreateTopic(t, p.topic, 3)
+	stop, mirror := load(p), p.start("--replication-factor", "1")
+	mirror.Await(t, "the copy to begin", func() error { return grown(p.target, t, p.topic, 0) })
+	p.target.Nodes[1].Stop(t)
+	var before status
+	mirror.Await(t, "status to name the partition", func() error {
+		if before = p.status(); len(before.Problems) != 1 {
+			return fmt.Errorf("its problems are %q", before.Problems)
+		}
+		return nil
+	})
+	mirror.Await(t, "the other partitions to go on", func() error {
+		moved := 0
+		for i, now := range p.status().Partitions {
+			if now.Position > before.Partitions[i].Position {
+				moved++
+			}
+		}
+		if moved != 2 {
+			return fmt.Errorf("%d have", moved)
+		}
+		return nil
+	})
+	p.target.Nodes[1].Start(t)
+	stop()
+	p.catchUp(mirror, p.topic)
+	equal(t, "exit status", mirror.Stop(t).Code, 0)
 }
 
 func grown(c *harness.Cluster, t *testing.T, topic string, beyond int64) error {

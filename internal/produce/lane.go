@@ -66,11 +66,11 @@ type Lane struct {
 	link *link
 
 	// Guarded by the writer's lock.
-	pieces   []piece // unacknowledged
-	sent     int     // how many of them are in flight
-	listed   bool    // in link.ready
-	joined   bool    // a batch of this transaction has been acknowledged
-	refusals int
+	pieces   []piece   // unacknowledged
+	sent     int       // how many of them are in flight
+	listed   bool      // in link.ready
+	joined   bool      // a batch of this transaction has been acknowledged
+	refused  time.Time // since when this transaction's first batch is being turned away
 	sequence int32
 	end      int64
 	acked    []Extent

@@ -1,6 +1,7 @@
 package produce
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,8 +74,20 @@ func newProducer(ctx context.Context, client *kafkaclient.Client, options Option
 	if options.Mode == Transactional {
 		p.transactionalID = &options.TransactionalID
 	}
-	err := p.ask(ctx, coordinatorPatience, func() error { return p.init(ctx) })
-	if err != nil {
+	var waitingSince time.Time
+	var blocked error
+	err := p.ask(ctx, coordinatorPatience, func() error {
+		err := p.init(ctx)
+		switch {
+		case options.EndPatience == 0 || !errors.Is(err, kerr.ConcurrentTransactions):
+		case waitingSince.IsZero():
+			waitingSince = time.Now()
+		case time.Since(waitingSince) > options.EndPatience:
+			blocked, err = err, nil
+		}
+		return err
+	})
+	if err = cmp.Or(err, blocked); err != nil {
 		p.close(false)
 		return nil, fmt.Errorf("getting a producer id: %w", err)
 	}
@@ -181,7 +194,7 @@ func (p *producer) enlist(ctx context.Context, parts []part) error {
 	for topic, partitions := range joining {
 		req.Topics = append(req.Topics, kmsg.AddPartitionsToTxnRequestTopic{Topic: topic, Partitions: partitions})
 	}
-	return p.ask(ctx, coordinatorPatience, func() error {
+	return p.ask(ctx, deferPatience, func() error {
 		resp, err := p.coordinator.Send(ctx, req, kafkaclient.MaxVersion(3)).Wait(ctx)
 		if err != nil {
 			return err

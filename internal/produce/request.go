@@ -1,6 +1,7 @@
 package produce
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -15,9 +16,9 @@ import (
 
 const (
 	produceTimeout = 15 * time.Second
-	// deferPause and maxRefusals bound the wait for a previous transaction to end.
-	deferPause  = 2 * time.Millisecond
-	maxRefusals = 1000
+	// deferPause and deferPatience pace and bound the wait for a previous transaction to end.
+	deferPause    = 2 * time.Millisecond
+	deferPatience = 3 * time.Second
 )
 
 var (
@@ -139,8 +140,8 @@ func (p *part) deferred(err error) bool {
 func (p *part) settle(a answer, options Options) error {
 	lane := p.lane
 	switch {
-	case p.deferred(a.err) && lane.refusals < maxRefusals:
-		lane.refusals++
+	case p.deferred(a.err) && (lane.refused.IsZero() || time.Since(lane.refused) < deferPatience):
+		lane.refused = cmp.Or(lane.refused, time.Now())
 		lane.sent, lane.sequence = 0, p.sequence
 		return nil
 	case a.err != nil:
@@ -153,7 +154,7 @@ func (p *part) settle(a answer, options Options) error {
 	default:
 		count := int64(p.pieces[0].batch.Count())
 		lane.acked, lane.end = Extend(lane.acked, a.offset, count), a.offset+count
-		lane.joined, lane.refusals = options.Mode == Transactional, 0
+		lane.joined, lane.refused = options.Mode == Transactional, time.Time{}
 	}
 	lane.pop(len(p.pieces))
 	return nil

@@ -40,6 +40,9 @@ type Options struct {
 	// TransactionalID names the writer in Transactional mode. Opening it fences
 	// every earlier writer of that name and aborts its transaction.
 	TransactionalID string
+	// EndPatience, unless zero, bounds how long Open waits for the id's last
+	// transaction to end. It then fails with kerr.ConcurrentTransactions.
+	EndPatience time.Duration
 	// MaxQueued is the unacknowledged bytes at which Write blocks. A lane with
 	// nothing queued is let in up to twice that.
 	MaxQueued int

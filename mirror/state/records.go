@@ -46,6 +46,9 @@ func RunKey(claim string) Key[Run] { return Key[Run](key("run", claim)) }
 // BeatKey names the record of a mirror's last look at its source, or a shard's.
 func BeatKey(claim string) Key[Beat] { return Key[Beat](key("beat", claim)) }
 
+// SpareKey names the record that says that a spare transactional id has been used.
+func SpareKey(id string) Key[bool] { return Key[bool](key("spare", id)) }
+
 // FailoverKey names the record that fences a mirror.
 func FailoverKey(pipeline string) Key[Failover] { return Key[Failover](key("failover", pipeline)) }
 

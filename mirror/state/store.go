@@ -107,6 +107,13 @@ func (s *Store) Decided(offset int64) bool {
 	return s.next > offset
 }
 
+// Awaits reports whether a producer has records whose transaction has not ended.
+func (s *Store) Awaits(producerID int64) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return len(s.open[producerID]) > 0
+}
+
 // consume takes in the next batch of the log.
 func (s *Store) consume(b batch.Batch) error {
 	s.mu.Lock()

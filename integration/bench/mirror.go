@@ -1,0 +1,82 @@
+//go:build bench
+
+package main
+
+import (
+	"time"
+
+	"lifeboat/integration/harness"
+)
+
+const (
+	mirrorPeer  = "MirrorMaker 2"
+	distantLink = 50 * time.Millisecond
+)
+
+func init() {
+	register(
+		mirrorJob{w: plain}.row("plain", 4),
+		mirrorJob{w: hot}.row("hot", 3),
+		mirrorJob{w: lz4}.row("lz4", 2.2),
+		mirrorJob{w: zstd}.row("zstd", 7),
+		mirrorJob{w: wide}.row("wide", 2),
+		mirrorJob{w: lz4, bundled: true}.row("lz4-bundled", 4),
+		mirrorJob{w: lz4, sourceDelay: distantLink}.row("lz4-source-far", 2),
+		mirrorJob{w: lz4, targetDelay: distantLink}.row("lz4-target-far", 1.5),
+		row{name: "mirror/delay", peer: mirrorPeer, unit: "ms", target: 1, prepare: prepareDelay},
+		row{name: "translation/groups", peer: mirrorPeer, unit: "records", prepare: prepareTranslation},
+	)
+}
+
+type mirrorJob struct {
+	w                        *workload
+	bundled                  bool // we mirror into the bundled broker; the peer still into Kafka
+	sourceDelay, targetDelay time.Duration
+}
+
+func (j mirrorJob) row(name string, target float64) row {
+	return row{name: "mirror/" + name, peer: mirrorPeer, target: target, prepare: j.prepare}
+}
+
+// reach returns a cluster's address, through a proxy if the link is to be slow.
+func reach(t harness.T, c *harness.Cluster, delay time.Duration) string {
+	if delay == 0 {
+		return c.Addr
+	}
+	proxy := c.Proxy(t)
+	proxy.SetDelay(delay)
+	return proxy.Addr
+}
+
+func (j mirrorJob) prepare(t harness.T) (ours, peer contender) {
+	source, target := j.w.source(t).Cluster, targetKafka
+	if j.bundled {
+		bundled := harness.StartBundled(t)
+		target = func(harness.T) *harness.Cluster { return bundled }
+	}
+	from := reach(t, source, j.sourceDelay)
+	ours = j.contender(target, func(t harness.T, c *harness.Cluster, to string) sample {
+		// The copy of the run before has been deleted, which a mirror takes up again only when told to.
+		return timed(t, lifeboat(t, "mirror", "--once", "--from", from, "--to", to, "--topics", j.w.pattern(), "--resync", "*"), source, c)
+	})
+	peer = j.contender(targetKafka, func(t harness.T, c *harness.Cluster, to string) sample {
+		settle()
+		p := startMirrorMaker(t, from, to, j.w.pattern(), j.w.codec)
+		defer p.Kill()
+		return timedSecondHalf(t, p, j.w, c, source, c)
+	})
+	return ours, peer
+}
+
+func (j mirrorJob) contender(target func(harness.T) *harness.Cluster, run func(harness.T, *harness.Cluster, string) sample) contender {
+	return func(t harness.T, check bool) sample {
+		c := target(t)
+		j.w.create(t, c) // the peer's time leaves that out
+		s := run(t, c, reach(t, c, j.targetDelay))
+		if check {
+			j.w.check(t, c)
+		}
+		j.w.remove(t, c)
+		return s
+	}
+}
