@@ -46,19 +46,20 @@ that the next backup takes again what the source still has.`,
 			at.URL = args[0]
 			return withRepository(cmd.Context(), at, func(repo *backup.Repository) (err error) {
 				var result verification
-				if result.Verdict, err = a.verify(cmd.Context(), repo, deep); err != nil {
-					return err
+				if against == "" || deep {
+					if result.Verdict, err = a.verify(cmd.Context(), repo, deep); err != nil {
+						return err
+					}
 				}
-				if against != "" && len(result.Faults) == 0 {
+				if against != "" && len(result.faults()) == 0 {
 					if result.Against, err = a.compare(cmd.Context(), repo, sel, against); err != nil {
 						return err
 					}
-					result.Faults, result.Notes = result.Against.Faults, append(result.Notes, result.Against.Notes...)
 				}
-				if err := a.print(result, result.write); err != nil || len(result.Faults) == 0 {
+				if err := a.print(result, result.write); err != nil || len(result.faults()) == 0 {
 					return err
 				}
-				return fmt.Errorf("verify found %s", progress.Count(int64(len(result.Faults)), "fault"))
+				return fmt.Errorf("verify found %s", progress.Count(int64(len(result.faults())), "fault"))
 			})
 		},
 	}
@@ -102,24 +103,36 @@ func (a *app) compare(ctx context.Context, repo *backup.Repository, sel backup.S
 	return view.Compare(ctx, source)
 }
 
-func (v verification) write(w io.Writer) {
-	state := "sound"
-	if len(v.Faults) > 0 && v.Against != nil {
-		state = "different from the cluster"
-	} else if len(v.Faults) > 0 {
-		state = "damaged"
-	}
-	fmt.Fprintf(w, "%s: %s, %s (%s)\n", state, progress.Count(int64(v.Snapshots), "snapshot"), progress.Count(int64(v.Objects), "object"), progress.Bytes(v.Bytes))
+func (v verification) faults() []string {
 	if v.Against != nil {
-		fmt.Fprintf(w, "  the same in the cluster: %s\n", progress.Count(v.Against.Records, "record"))
+		return v.Against.Faults
+	} else if v.Verdict != nil {
+		return v.Faults
 	}
-	for _, fault := range v.Faults {
-		fmt.Fprintln(w, "  fault:", fault)
+	return nil
+}
+
+func (v verification) write(w io.Writer) {
+	list := func(kind string, lines []string) {
+		for _, line := range lines {
+			fmt.Fprintf(w, "  %s: %s\n", kind, line)
+		}
 	}
-	if n := len(v.Affected); n > 0 {
-		fmt.Fprintf(w, "  affected: %s, the first %s and the last %s\n", progress.Count(int64(n), "snapshot"), v.Affected[0], v.Affected[n-1])
+	if v.Verdict != nil {
+		state := "sound"
+		if len(v.Faults) > 0 {
+			state = "damaged"
+		}
+		fmt.Fprintf(w, "%s: %s, %s (%s)\n", state, progress.Count(int64(v.Snapshots), "snapshot"), progress.Count(int64(v.Objects), "object"), progress.Bytes(v.Bytes))
+		list("fault", v.Faults)
+		if n := len(v.Affected); n > 0 {
+			fmt.Fprintf(w, "  affected: %s, the first %s and the last %s\n", progress.Count(int64(n), "snapshot"), v.Affected[0], v.Affected[n-1])
+		}
+		list("note", v.Notes)
 	}
-	for _, note := range v.Notes {
-		fmt.Fprintln(w, "  note:", note)
+	if v.Against != nil {
+		fmt.Fprintf(w, "the same in the cluster: %s\n", progress.Count(v.Against.Records, "record"))
+		list("fault", v.Against.Faults)
+		list("note", v.Against.Notes)
 	}
 }

@@ -58,6 +58,16 @@ kafkajs() {
   npm install --silent --no-audit --no-fund --prefix "$cache/kafkajs" kafkajs@2.2.4 typescript@5.9.3 @types/node@20
 }
 
+azurite() {
+  [ -x "$cache/azurite/node_modules/.bin/azurite-blob" ] && return
+  have npm || fail "azurite needs Node.js and npm"
+  npm install --silent --no-audit --no-fund --prefix "$cache/azurite" azurite@3.35.0
+}
+
+fake_gcs_server() {
+  [ -x "$cache/go/fake-gcs-server" ] || GOBIN=$cache/go go install github.com/fsouza/fake-gcs-server@v1.56.1
+}
+
 oso() {
   [ -x "$cache/oso-0.25.2" ] && return
   have cargo || fail "the backup peer is written in Rust: install cargo, or benchmark with BENCH=-alone"
@@ -78,6 +88,8 @@ for name in "$@"; do
     java-2.8) from_maven "$here/peers/java-2.8/pom.xml" java-2.8 ;;
     kafka-python) kafka_python ;;
     kafkajs) kafkajs ;;
+    azurite) azurite ;;
+    fake-gcs-server) fake_gcs_server ;;
     oso) oso ;;
     *) fail "nothing is called $name" ;;
   esac

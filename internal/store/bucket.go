@@ -46,10 +46,8 @@ func openBucket(ctx context.Context, u *url.URL) (*bucket, error) {
 	if b.blobs, err = blob.OpenBucket(context.WithoutCancel(ctx), bare.String()); err != nil {
 		return nil, fmt.Errorf("open %s: %s", name, strings.ReplaceAll(err.Error(), bare.String(), name))
 	}
-	if b.upload = s3Uploader(b.blobs, u.Host, query); b.upload == nil {
-		b.upload = b.uploadPortably
-	}
-	return b, nil
+	b.upload = b.uploadPortably
+	return b, b.tuneS3(ctx, u.Host, query)
 }
 
 func (b *bucket) uploadPortably(ctx context.Context, key string, parts [][]byte, exclusive bool) error {

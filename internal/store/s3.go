@@ -2,25 +2,41 @@ package store
 
 import (
 	"context"
+	"net/http"
 	"net/url"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
-	"gocloud.dev/blob"
-	_ "gocloud.dev/blob/s3blob" // s3:// URLs
+	"gocloud.dev/blob/s3blob"
 )
 
-// s3Uploader returns a function that sends an object in one request from the
-// caller's own memory, where gocloud would copy it into buffers of several
-// megabytes first. It returns nil if the bucket is not on S3.
-func s3Uploader(blobs *blob.Bucket, name string, query url.Values) func(context.Context, string, [][]byte, bool) error {
+// tuneS3 gives a bucket on S3 a client that suits many requests at once.
+func (b *bucket) tuneS3(ctx context.Context, name string, query url.Values) (err error) {
 	var client *s3.Client
-	if !blobs.As(&client) {
+	if !b.blobs.As(&client) {
 		return nil
 	}
+	client = s3.New(client.Options(), func(o *s3.Options) {
+		o.DisableLogOutputChecksumValidationSkipped = true // or each ranged read prints a line
+		if standard, ok := o.HTTPClient.(*awshttp.BuildableClient); ok {
+			o.HTTPClient = standard.WithTransportOptions(func(t *http.Transport) { t.MaxIdleConnsPerHost = 64 })
+		}
+	})
+	if err := b.blobs.Close(); err != nil {
+		return err
+	}
+	b.upload = s3Uploader(client, name, query)
+	b.blobs, err = s3blob.OpenBucket(ctx, client, name, nil)
+	return err
+}
+
+// s3Uploader returns a function that sends an object in one request from the
+// caller's own memory, where gocloud would copy it into buffers of several megabytes first.
+func s3Uploader(client *s3.Client, name string, query url.Values) func(context.Context, string, [][]byte, bool) error {
 	return func(ctx context.Context, key string, parts [][]byte, exclusive bool) error {
 		in := &s3.PutObjectInput{
 			Bucket:        &name,
