@@ -137,16 +137,15 @@ func TempDir(t T) string {
 // Eventually calls try until it returns nil, and fails the test with its last error after [Patience].
 func Eventually(t T, what string, try func() error) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
-	for pause := 2 * time.Millisecond; ; pause = min(pause*3/2, 200*time.Millisecond) {
+	for started := time.Now(); ; {
 		err := try()
 		if err == nil {
 			return
 		}
-		if time.Now().After(deadline) {
+		if time.Since(started) > Patience {
 			t.Fatalf("gave up waiting for %s: %v", what, err)
 		}
-		time.Sleep(pause)
+		time.Sleep(min(time.Millisecond+time.Since(started)/10, 200*time.Millisecond))
 	}
 }
 

@@ -110,6 +110,9 @@ func (p *Process) Exited() bool {
 // Output is what the process has printed so far.
 func (p *Process) Output() string { return p.stdout.String() + p.stderr.String() }
 
+// Age is the time since the process was started.
+func (p *Process) Age() time.Duration { return time.Since(p.started) }
+
 // CPU is the processor time used so far.
 func (p *Process) CPU() time.Duration {
 	if p.Exited() {
