@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -148,7 +149,7 @@ func (d *digest) addLog(log io.Reader) error {
 	var batch bytes.Buffer
 	for {
 		batch.Reset()
-		if n, err := io.CopyN(&batch, log, 12); n == 0 && err == io.EOF {
+		if n, err := io.CopyN(&batch, log, 12); n == 0 && errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err

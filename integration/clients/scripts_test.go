@@ -69,13 +69,13 @@ func TestKcat(t *testing.T) {
 }
 
 // storedCodecs returns the codec of the batch that each of a topic's first n records is in.
-func storedCodecs(t *testing.T, c *h.Cluster, topic string, n int) (codecs []uint8) {
+func storedCodecs(t *testing.T, c *h.Cluster, topic string, n int) (codecs []int) {
 	client, ctx := c.NewClient(t, kgo.ConsumeTopics(topic)), h.Context(t)
 	defer client.Close()
 	for len(codecs) < n {
 		fetches := client.PollFetches(ctx)
 		h.Check(t, fetches.Err())
-		fetches.EachRecord(func(r *kgo.Record) { codecs = append(codecs, r.Attrs.CompressionType()) })
+		fetches.EachRecord(func(r *kgo.Record) { codecs = append(codecs, int(r.Attrs.CompressionType())) })
 	}
 	return codecs
 }
