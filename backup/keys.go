@@ -3,6 +3,7 @@ package backup
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -17,12 +18,17 @@ import (
 func parseRecipients(keys []string) ([]age.Recipient, error) {
 	var recipients []age.Recipient
 	for _, key := range keys {
-		parsed, err := age.ParseRecipients(strings.NewReader(key))
+		parsed, err := age.ParseRecipients(strings.NewReader(key)) //nolint:staticcheck // classic keys are what most users have
 		if err != nil {
 			// The text is left out, since a likely mistake is to give the private key.
 			return nil, errors.New("a recipient is not an age public key, which starts with age1; `age-keygen` makes one")
 		}
 		recipients = append(recipients, parsed...)
+	}
+	if len(recipients) > 1 {
+		if _, err := age.Encrypt(io.Discard, recipients...); err != nil {
+			return nil, fmt.Errorf("the recipients cannot be used together: %w", err)
+		}
 	}
 	return recipients, nil
 }

@@ -83,7 +83,7 @@ func (r *run) resume(id connectors.Partition, topic *connectors.Topic, span conn
 	case tip == nil:
 	case tip.TopicID != topic.ID && tip.TopicID != connectors.TopicID{}:
 		r.noteAfresh(id, connectors.Break{Kind: connectors.Recreated})
-	case tip.DamagedBelow > span.Start && tip.Next.Offset >= span.Start:
+	case tip.DamagedBelow > span.Start:
 		r.env.Report.Addf(connectors.Note, "%s: read afresh, because verify found its backup damaged", id)
 	case topic.Compacted() && outgrown(tip):
 		r.env.Log.Info("reading a compacted partition afresh, as its backup has outgrown it", "partition", id.String())
@@ -96,6 +96,25 @@ func (r *run) resume(id connectors.Partition, topic *connectors.Topic, span conn
 // outgrown reports whether a compacted partition's chain is mostly values that
 // have been replaced, going by what the partition held when the chain began.
 func outgrown(tip *catalog.Tip) bool { return tip.Full && tip.Bytes > 4*tip.FirstBytes+64<<20 }
+
+// renewal asks a continuous backup to start again if it should read a partition
+// afresh, since a partition that is being read keeps its position.
+func (r *run) renewal() error {
+	for i := range r.inventory.Topics {
+		topic := &r.inventory.Topics[i]
+		for index, span := range topic.Partitions {
+			p := r.partitions[connectors.Partition{Topic: topic.Name, Index: int32(index)}]
+			if p == nil || span.Unavailable {
+				continue
+			}
+			tip := r.log.Tip(p.origin.Key(), p.origin.ID)
+			if tip != nil && (tip.DamagedBelow > span.Start || topic.Compacted() && outgrown(tip)) {
+				return connectors.Retriable(fmt.Errorf("the backup of %s is damaged or outgrown, and will be read afresh", tip.Partition))
+			}
+		}
+	}
+	return nil
+}
 
 func (r *run) newChain(stream catalog.Stream, topic connectors.TopicID) *partition {
 	r.chains++

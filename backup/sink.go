@@ -150,13 +150,13 @@ func (s *sink) Flush(ctx context.Context) error {
 	if s.env.Once {
 		return classify(s.run.flush(ctx, dataOnly))
 	}
-	if err := s.run.flush(ctx, withSnapshot); err != nil {
+	if err := s.run.flush(ctx, withSnapshot); err != nil || s.run.inventory == nil {
 		return classify(err)
 	}
 	if time.Since(s.pruned) >= min(pruneEvery, 60*s.config.Interval) {
 		s.applyKeep(ctx, connectors.Note)
 	}
-	return nil
+	return s.run.renewal()
 }
 
 func (s *sink) Finish(ctx context.Context, inv *connectors.Inventory) error {

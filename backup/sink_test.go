@@ -19,7 +19,7 @@ import (
 )
 
 func newKey(t *testing.T) (recipient, file string) {
-	identity, err := age.GenerateX25519Identity()
+	identity, err := age.GenerateX25519Identity() //nolint:staticcheck // classic keys must work too
 	check(t, err)
 	file = filepath.Join(t.TempDir(), "key.txt")
 	check(t, os.WriteFile(file, []byte("\ufeff# as Notepad saves it\r\n"+identity.String()+"\r\n\r\n"), 0o600))
@@ -176,6 +176,20 @@ func TestAChainBeingReadAfreshDoesNotReplaceAWholeOne(t *testing.T) {
 		t.Errorf("the snapshot on the way is %+v", infos[1])
 	}
 	restore(t, b.url, Selection{Snapshot: infos[1].ID}).holds(t, before)
+	restore(t, b.url, Selection{}).holds(t, c.contents())
+}
+
+func TestAContinuousBackupMendsWhatVerifyFinds(t *testing.T) {
+	b, c := newBucket(t), newCluster().create("orders", 1, false).fill("orders", 5, 1)
+	j := newJob(t, b.url, "p", continuous).open()
+	j.tick(c)
+	delete(b.objects, b.keys(dataFolder)[0])
+	verify(t, b.url)
+	if err := j.Flush(t.Context()); !connectors.IsRetriable(err) {
+		t.Fatalf("the backup did not ask to start again: %v", err)
+	}
+	j.open().tick(c)
+	j.tick(c)
 	restore(t, b.url, Selection{}).holds(t, c.contents())
 }
 

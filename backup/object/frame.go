@@ -156,7 +156,8 @@ func (f Format) appendNote(dst, note []byte) []byte {
 }
 
 func (f Format) cutNote(frames []byte) (note, rest []byte, ok bool) {
-	start, size, footer := len(gzipNoteHeader)+6, 0, len(gzipNoteFooter)
+	var size int
+	start, footer := len(gzipNoteHeader)+6, len(gzipNoteFooter)
 	if f == Zstd {
 		start, footer = len(zstdNoteHeader)+4, 0
 	}

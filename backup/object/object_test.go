@@ -48,7 +48,7 @@ func unpack(data []byte, format Format, identities []age.Identity) (_ []byte, er
 
 func TestAnObjectIsAPlainStreamAndReadsByMember(t *testing.T) {
 	files := must(store.Open(t.Context(), t.TempDir(), ""))
-	identity := must(age.GenerateX25519Identity())
+	identity := must(age.GenerateHybridIdentity())
 	rapid.Check(t, func(t *rapid.T) {
 		memory := connectors.NewMemory(1 << 30)
 		to := &Destination{Store: files, Format: rapid.SampledFrom([]Format{Gzip, Zstd}).Draw(t, "format"), Memory: memory}

@@ -91,7 +91,7 @@ func only(log h.Log, keep func(h.Record) bool) h.Log {
 func stamp(ms int64) string { return time.UnixMilli(ms).Format(time.RFC3339Nano) }
 
 func newKey(t *testing.T) (recipient, file string) {
-	identity, err := age.GenerateX25519Identity()
+	identity, err := age.GenerateHybridIdentity()
 	h.Check(t, err)
 	return identity.Recipient().String(), h.WriteFile(t, "key.txt", identity.String()+"\n")
 }
