@@ -28,13 +28,24 @@ func (s *session) checkpoint(ctx context.Context, last func(*state.Changes)) err
 	if last != nil {
 		last(&changes)
 	}
-	if s.options.Mode != produce.Transactional {
-		return s.put(ctx, &changes)
+	switch {
+	case changes.Empty():
+		return nil
+	case s.options.Mode == produce.Transactional:
+		return s.commitWith(ctx, &changes)
 	}
-	if changes.Empty() {
+	// Nothing fences a plain write, so a process that was replaced must find out first.
+	if err := s.recheckOwner(ctx); err != nil {
+		return err
+	}
+	return s.put(ctx, &changes)
+}
+
+func (s *session) recheckOwner(ctx context.Context) error {
+	if s.stillOwner == nil {
 		return nil
 	}
-	return s.commitWith(ctx, &changes)
+	return cmp.Or(s.refresh(ctx), s.stillOwner())
 }
 
 // commitWith ends the transaction, with changes as its last records.
@@ -46,7 +57,7 @@ func (s *session) commitWith(ctx context.Context, changes *state.Changes) error 
 		return err
 	}
 	if time.Since(s.commitBegan) > recheckAfter {
-		if err := cmp.Or(s.refresh(ctx), s.stillOwner()); err != nil {
+		if err := s.recheckOwner(ctx); err != nil {
 			return err
 		}
 	}

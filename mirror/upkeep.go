@@ -18,7 +18,10 @@ import (
 	"lifeboat/mirror/state"
 )
 
-const trimEvery = time.Minute
+const (
+	trimEvery   = time.Minute
+	forgetEvery = time.Hour
+)
 
 // An upkeep does what a mirror does besides copying records. It works beside
 // the writer, and from committed state alone.
@@ -27,9 +30,9 @@ type upkeep struct {
 	target *Cluster
 	groups groupSync
 	// followed is each partition's source log start that the target has been brought up to.
-	followed map[connectors.Partition]int64
-	trimmed  time.Time
-	acls     aclSet // as last applied
+	followed        map[connectors.Partition]int64
+	trimmed, forgot time.Time
+	acls            aclSet // as last applied
 
 	latest  chan chores
 	cancel  context.CancelFunc
@@ -111,7 +114,8 @@ func (u *upkeep) run(ctx context.Context, c chores, patience time.Duration) erro
 	if err != nil {
 		return err
 	}
-	return errors.Join(u.followStarts(ctx, l, c, patience), u.syncGroups(ctx, l, c, patience), u.syncACLs(ctx, c), u.trimMaps(ctx, l, c))
+	return errors.Join(u.followStarts(ctx, l, c, patience), u.syncGroups(ctx, l, c, patience), u.syncACLs(ctx, c),
+		u.trimMaps(ctx, l, c), u.forgetGroups(ctx, c))
 }
 
 func (u *upkeep) syncGroups(ctx context.Context, l *layout, c chores, patience time.Duration) error {
@@ -127,6 +131,35 @@ func (u *upkeep) syncGroups(ctx context.Context, l *layout, c chores, patience t
 		u.sink.env.Report.Addf(connectors.Note, "the group %s has offsets of its own at the target, which are left alone", name)
 	}
 	return err
+}
+
+// forgetGroups drops the records of commits that neither side has any longer.
+func (u *upkeep) forgetGroups(ctx context.Context, c chores) error {
+	if time.Since(u.forgot) < forgetEvery {
+		return nil
+	}
+	gone, err := u.target.recordedGroups(c.copies)
+	if err != nil {
+		return err
+	}
+	for _, g := range c.inv.Groups {
+		delete(gone, g.Name)
+	}
+	current, err := u.target.fetchCommits(ctx, slices.Collect(maps.Keys(gone)))
+	if err != nil {
+		return err
+	}
+	var changes state.Changes
+	for name, commits := range gone {
+		delete(u.groups.sent, name)
+		for p := range commits {
+			if _, kept := current[name][p]; !kept && c.partitions[p] != nil {
+				state.Delete(&changes, state.CommitKey(p, name))
+			}
+		}
+	}
+	u.forgot = time.Now()
+	return u.target.put(ctx, &changes)
 }
 
 // followStarts deletes the target's records that the source has deleted.

@@ -170,15 +170,14 @@ func Fetch(ctx context.Context, conn *kafkaclient.Conn, p connectors.Partition, 
 		return nil, err
 	}
 	resp := raw.(*kmsg.FetchResponse)
-	for _, t := range resp.Topics {
-		for i := range t.Partitions {
-			if err := kerr.ErrorForCode(t.Partitions[i].ErrorCode); err != nil {
-				return nil, err
-			}
-			return split(t.Partitions[i].RecordBatches)
-		}
+	if len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 {
+		return nil, kerr.ErrorForCode(resp.ErrorCode)
 	}
-	return nil, kerr.ErrorForCode(resp.ErrorCode)
+	answer := &resp.Topics[0].Partitions[0]
+	if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
+		return nil, err
+	}
+	return split(answer.RecordBatches)
 }
 
 func split(log []byte) (batches []batch.Batch, err error) {
