@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -34,6 +35,9 @@ type reader struct {
 	cursors map[connectors.Partition]*entry
 	waiting []*cursor // in no lane
 	lanes   map[string][]*slot
+	// dropped is when each unwanted cursor came to rest. The answer to an
+	// earlier inventory may not count its last chunks.
+	dropped map[connectors.Partition]time.Time
 	// abandoned is why a run that ends has given up on a partition.
 	abandoned error
 }
@@ -52,7 +56,10 @@ type slot struct {
 }
 
 func newReader(s *source, out connectors.Output) *reader {
-	return &reader{source: s, out: out, returned: newMailbox(), cursors: map[connectors.Partition]*entry{}, lanes: map[string][]*slot{}}
+	return &reader{
+		source: s, out: out, returned: newMailbox(),
+		cursors: map[connectors.Partition]*entry{}, lanes: map[string][]*slot{}, dropped: map[connectors.Partition]time.Time{},
+	}
 }
 
 var errFinished = errors.New("every partition has been read")
@@ -97,6 +104,7 @@ func (r *reader) reconcile(ctx context.Context, v view) error {
 			e.cursor.dropped.Store(true)
 		}
 	}
+	maps.DeleteFunc(r.dropped, func(_ connectors.Partition, at time.Time) bool { return at.Before(v.inv.Time) })
 	var started, unplaced []*cursor
 	for i := range v.inv.Topics {
 		topic := &v.inv.Topics[i]
@@ -106,7 +114,7 @@ func (r *reader) reconcile(ctx context.Context, v view) error {
 			if e, running := r.cursors[p]; running {
 				e.cursor.follow(topic)
 				continue
-			} else if !wanted || span.Unavailable {
+			} else if _, stale := r.dropped[p]; !wanted || span.Unavailable || stale {
 				continue
 			}
 			c, jump := newCursor(topic, p.Index, stored, v.inv.Time, r.env.Once)
@@ -151,7 +159,10 @@ func (r *reader) takeBack(cursors []*cursor) {
 			e.slot = nil
 		}
 		switch {
-		case c.dropped.Load(), c.failure == nil && c.finished(), r.givesUp(c):
+		case c.dropped.Load():
+			delete(r.cursors, c.partition)
+			r.dropped[c.partition] = time.Now()
+		case c.failure == nil && c.finished(), r.givesUp(c):
 			delete(r.cursors, c.partition)
 		default:
 			r.waiting = append(r.waiting, c)

@@ -81,7 +81,8 @@ func (s *sifter) take(b batch.Batch, place []byte) error {
 	s.holes = s.holes || first > s.next || (first < s.stop && !b.Dense())
 	switch {
 	case first >= s.stop:
-		s.next = s.stop
+		// An earlier epoch may end below stop, which would later look like a truncation.
+		s.next, s.epoch = s.stop, epoch
 		return nil
 	case !wanted:
 	case place == nil || first < s.next || last >= s.stop:

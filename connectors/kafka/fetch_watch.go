@@ -46,10 +46,13 @@ func (r *reader) watch(ctx context.Context, views chan<- view) error {
 }
 
 func (r *reader) announce(ctx context.Context, inv *connectors.Inventory, meta *kafkaclient.Metadata, views chan<- view) error {
-	if r.first == nil {
+	// A run that ends looks again on a retry, which a topic's deletion causes.
+	if r.first == nil || r.env.Once {
 		if err := r.reportSelection(inv, meta); err != nil {
 			return err
 		}
+	}
+	if r.first == nil {
 		r.first = map[connectors.Partition]connectors.TopicID{}
 		for _, topic := range inv.Topics {
 			for index := range topic.Partitions {

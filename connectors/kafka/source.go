@@ -31,8 +31,8 @@ type SourceConfig struct {
 	Topics  connectors.Patterns `yaml:"topics" doc:"Topic names or patterns such as orders*. By default every topic but those starting with __, which only a pattern starting with __ selects."`
 	Exclude connectors.Patterns `yaml:"exclude" doc:"Topic names or patterns to leave out."`
 	Groups  connectors.Patterns `yaml:"groups" doc:"Consumer groups whose positions a backup or mirror copies: all by default, or none."`
-	Start   string              `yaml:"start" doc:"Where a partition with no stored position starts: earliest (the default), latest, or an RFC 3339 time."`
-	Group   string              `yaml:"group" doc:"A consumer group to start from and commit to. It must have no other members."`
+	Start   string              `yaml:"start" doc:"Where a partition with no stored position starts: earliest (the default), latest, or an RFC 3339 time. A backup or mirror always starts at the earliest."`
+	Group   string              `yaml:"group" doc:"A consumer group to start from and commit to. It must have no other members. A backup or mirror only commits to it."`
 }
 
 // Validate reports settings that cannot work.
@@ -70,6 +70,9 @@ type source struct {
 
 // NewSource returns a source that connects when it is first read.
 func NewSource(config SourceConfig, env *connectors.Env) (connectors.Source, error) {
+	if start, _ := parseStart(config.Start); env.Faithful && start != earliest { // Validate reports a malformed one
+		return nil, fmt.Errorf("start is %q, but a backup or mirror copies whole partitions; remove start", config.Start)
+	}
 	cluster, err := env.Cluster(config.Cluster)
 	if err != nil {
 		return nil, err

@@ -51,7 +51,11 @@ func (s *source) describe(ctx context.Context) (*connectors.Inventory, *kafkacli
 		}
 		return s.describeSpans(ctx, inv.Topics)
 	})
-	return inv, meta, tasks.Wait()
+	if err := tasks.Wait(); err != nil {
+		return nil, nil, err
+	}
+	s.reportHiddenGroups(inv)
+	return inv, meta, nil
 }
 
 func (s *source) describeSpans(ctx context.Context, topics []connectors.Topic) error {
@@ -117,6 +121,9 @@ func (s *source) reportSelection(inv *connectors.Inventory, meta *kafkaclient.Me
 	unmatched := s.config.Topics.Unmatched(slices.Collect(maps.Keys(meta.Topics)))
 	if s.env.Once && len(inv.Topics) == 0 && len(s.config.Topics) > 0 {
 		return fmt.Errorf("cluster %s has no topic that matches %q, or none that this user may describe", s.config.Cluster, []string(s.config.Topics))
+	}
+	if s.env.Once && len(inv.Topics) == 0 && s.env.Faithful {
+		return fmt.Errorf("cluster %s has no topic to copy, or none that this user may describe", s.config.Cluster)
 	}
 	for _, pattern := range unmatched {
 		if s.env.Once {

@@ -14,7 +14,7 @@ import (
 
 // describeGroups adds the selected groups' commits on the inventory's topics.
 func (s *source) describeGroups(ctx context.Context, inv *connectors.Inventory) error {
-	if !s.env.Faithful || slices.Equal(s.config.Groups, []string{"none"}) {
+	if !s.copiesGroups() {
 		return nil
 	}
 	listed, err := s.client.Admin.ListGroups(ctx)
@@ -34,6 +34,19 @@ func (s *source) describeGroups(ctx context.Context, inv *connectors.Inventory) 
 	groups, err := s.fetchGroups(ctx, names, func(p connectors.Partition) bool { return int(p.Index) < sizes[p.Topic] })
 	inv.Groups = groups
 	return err
+}
+
+func (s *source) copiesGroups() bool {
+	return s.env.Faithful && !slices.Equal(s.config.Groups, []string{"none"})
+}
+
+// reportHiddenGroups speaks up where there may be groups that the user cannot
+// see: Kafka leaves those out of its list without an error.
+func (s *source) reportHiddenGroups(inv *connectors.Inventory) {
+	if s.copiesGroups() && len(inv.Groups) == 0 && errors.Is(inv.ACLsErr, kerr.ClusterAuthorizationFailed) {
+		s.env.Report.Addf(connectors.Note, "cluster %s shows this user no group with commits, so none is copied; "+
+			"that takes Describe on the groups", s.config.Cluster)
+	}
 }
 
 // fetchGroups returns the wanted commits of the named groups, leaving out groups with none.

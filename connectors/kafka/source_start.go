@@ -27,7 +27,8 @@ func parseStart(start string) (int64, error) {
 // startCursors positions cursors that have no stored position: at the group's
 // commit, or else at the configured start.
 func (s *source) startCursors(ctx context.Context, cursors []*cursor) error {
-	if len(cursors) == 0 {
+	// A copy also has no position when it reads a partition afresh, and must then get all of it.
+	if len(cursors) == 0 || s.env.Faithful {
 		return nil
 	}
 	start, err := parseStart(s.config.Start)

@@ -50,6 +50,14 @@ func (c *Client) Metadata(ctx context.Context, topics []string) (*Metadata, erro
 	if err != nil {
 		return nil, fmt.Errorf("reading the cluster's metadata: %w", err)
 	}
+	return readMetadata(resp)
+}
+
+func readMetadata(resp *kmsg.MetadataResponse) (*Metadata, error) {
+	if len(resp.Brokers) == 0 {
+		// A broker that has just started under ZooKeeper answers as if the cluster were empty.
+		return nil, fmt.Errorf("reading the cluster's metadata: the broker knows of no brokers yet: %w", kerr.BrokerNotAvailable)
+	}
 	m := &Metadata{Brokers: map[int32]string{}, Topics: make(map[string]TopicMetadata, len(resp.Topics))}
 	if resp.ClusterID != nil {
 		m.ClusterID = *resp.ClusterID
