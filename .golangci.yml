@@ -60,7 +60,7 @@ linters:
             - {pkg: lifeboat/, desc: the broker imports none of the pipeline packages}
         pipelines:
           list-mode: lax
-          files: ["${config-path}/backup/**", "${config-path}/mirror/**", "${config-path}/connectors/**", "!$test"]
+          files: ["${config-path}/backup/**", "${config-path}/mirror/**", "${config-path}/connectors/**", "!**/conformance/**", "!$test"]
           deny:
             - {pkg: lifeboat/broker, desc: pipelines reach the broker only over the Kafka protocol}
             - {pkg: lifeboat/internal/config, desc: imports run downwards}

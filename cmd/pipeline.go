@@ -3,6 +3,7 @@ package cmd
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -81,6 +82,9 @@ func (a *app) runPipelines(ctx context.Context, cfg *config.Config, names []stri
 
 func (a *app) newProcess(cfg *config.Config, names []string, once bool) (*engine.Process, error) {
 	fitRuntime(cfg.Memory)
+	if slices.ContainsFunc(names, func(name string) bool { return cfg.Pipelines[name].WritesStdout() }) {
+		a.stdout = a.display // the summary must not mix with records
+	}
 	process := &engine.Process{Config: cfg, Once: once, Log: a.log, Watch: a.watch}
 	return process, usage(process.Check(names))
 }

@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"reflect"
@@ -127,37 +126,13 @@ func (s *sink) open(ctx context.Context) error {
 	}
 	options := produce.Options{MaxQueued: s.share()}
 	if s.transactional() {
-		options.Mode, options.TransactionalID = produce.Transactional, "lifeboat.sink."+s.env.Pipeline
+		options.Mode, options.TransactionalID = produce.Transactional, s.transactionalID(s.env.Shard)
 	}
 	if s.writer, err = produce.Open(ctx, s.client, options); err != nil {
 		return err
 	}
 	s.stateLane = s.writer.Lane(stateTopic)
 	return s.state.Refresh(ctx)
-}
-
-// claim names this process as the owner at first, and later gives way to a
-// successor, which opening the transactional id again would fence.
-func (s *sink) claim(ctx context.Context) error {
-	key := state.OwnerKey(s.env.Pipeline)
-	if s.id == "" {
-		var changes state.Changes
-		id := rand.Text()
-		state.Set(&changes, key, id)
-		if err := s.state.Put(ctx, &changes); err != nil {
-			return err
-		}
-		s.id = id
-		return nil
-	}
-	if err := s.state.Refresh(ctx); err != nil {
-		return err
-	}
-	owner, claimed, err := state.Get(s.state, key)
-	if err == nil && claimed && owner != s.id {
-		return fmt.Errorf("another process has taken over the pipeline %s; if that is another job, give it another name", s.env.Pipeline)
-	}
-	return err
 }
 
 // share bounds both the records that wait to fill a batch and those in flight.

@@ -72,6 +72,16 @@ func (p *Pipeline) Validate() error {
 	return nil
 }
 
+// WritesStdout reports whether the pipeline puts records on standard output.
+func (p *Pipeline) WritesStdout() bool {
+	return p.Sink.writesStdout() || p.DeadLetter != nil && p.DeadLetter.writesStdout()
+}
+
+func (c *Connector) writesStdout() bool {
+	s, ok := c.Settings.(interface{ WritesStdout() bool })
+	return ok && s.WritesStdout()
+}
+
 // A Connector is a registered type with its decoded settings.
 type Connector struct {
 	Spec     connectors.Spec

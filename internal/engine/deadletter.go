@@ -22,9 +22,10 @@ func (p *Pipeline) SetDeadLetter(sink connectors.Sink) {
 // deadLetters writes bad records to their sink. Each is durable there before
 // the call returns, so no position ever moves past a record that is nowhere.
 type deadLetters struct {
-	sink  connectors.Sink
-	env   *connectors.Env
-	count atomic.Int64
+	sink      connectors.Sink
+	env       *connectors.Env
+	count     atomic.Int64
+	inventory atomic.Pointer[connectors.Inventory] // the last announced
 
 	mu     sync.Mutex
 	isOpen bool
@@ -65,6 +66,11 @@ func (d *deadLetters) write(ctx context.Context, bad []*connectors.RecordError) 
 			return err
 		}
 		d.isOpen = true
+	}
+	if previewer, ok := d.sink.(connectors.Previewer); ok && d.inventory.Load() != nil {
+		if err := previewer.Preview(ctx, d.inventory.Load()); err != nil {
+			return err
+		}
 	}
 	bad = slices.SortedStableFunc(slices.Values(bad), func(a, b *connectors.RecordError) int {
 		return cmp.Or(a.Partition.Compare(b.Partition), cmp.Compare(a.Offset, b.Offset))

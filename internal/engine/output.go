@@ -32,6 +32,9 @@ func (a *attempt) Announce(_ context.Context, inv *connectors.Inventory) (connec
 	a.ledger.plan(inv, starts, a.inventory == nil)
 	a.inventory = inv
 	a.announced.Store(true)
+	if a.letters != nil {
+		a.letters.inventory.Store(inv)
+	}
 	return a.halts.without(starts), nil
 }
 
