@@ -68,6 +68,18 @@ fake_gcs_server() {
   [ -x "$cache/go/fake-gcs-server" ] || GOBIN=$cache/go go install github.com/fsouza/fake-gcs-server@v1.56.1
 }
 
+postgres() {
+  have initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || from_apt initdb postgresql
+}
+
+duckdb() {
+  [ -d "$cache/duckdb-2.0.1" ] && return
+  local work
+  work=$(mktemp -d "$cache/tmp.XXXXXX")
+  python3 -m pip install -q --disable-pip-version-check --target "$work" duckdb==2.0.1
+  mv -T "$work" "$cache/duckdb-2.0.1"
+}
+
 oso() {
   [ -x "$cache/oso-0.25.2" ] && return
   have cargo || fail "the backup peer is written in Rust: install cargo, or benchmark with BENCH=-alone"
@@ -90,6 +102,8 @@ for name in "$@"; do
     kafkajs) kafkajs ;;
     azurite) azurite ;;
     fake-gcs-server) fake_gcs_server ;;
+    postgres) postgres ;;
+    duckdb) duckdb ;;
     oso) oso ;;
     *) fail "nothing is called $name" ;;
   esac
