@@ -68,7 +68,15 @@ func (c *Cluster) ensureState(ctx context.Context, l *layout) error {
 		failed := topicErrors{}
 		if err := c.create(ctx, []topicSpec{spec}, failed); err != nil {
 			return err
-		} else if err := failed.first(); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+		}
+		if refusesConfig(failed[spec.name]) { // a managed service may insist on larger segments
+			delete(spec.configs, segmentBytes)
+			clear(failed)
+			if err := c.create(ctx, []topicSpec{spec}, failed); err != nil {
+				return err
+			}
+		}
+		if err := failed.first(); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 			return err
 		}
 	}
@@ -89,18 +97,22 @@ func (c *Cluster) ensureState(ctx context.Context, l *layout) error {
 	})
 }
 
+func createRequest(specs []topicSpec) *kmsg.CreateTopicsRequest {
+	req := kmsg.NewPtrCreateTopicsRequest()
+	req.TimeoutMillis = adminTimeoutMillis
+	for _, s := range specs {
+		t := kmsg.CreateTopicsRequestTopic{Topic: s.name, NumPartitions: s.partitions, ReplicationFactor: s.replicas}
+		for name, value := range s.configs {
+			t.Configs = append(t.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
+		}
+		req.Topics = append(req.Topics, t)
+	}
+	return req
+}
+
 func (c *Cluster) create(ctx context.Context, specs []topicSpec, failed topicErrors) error {
 	return inPortions(specs, func(specs []topicSpec) error {
-		req := kmsg.NewPtrCreateTopicsRequest()
-		req.TimeoutMillis = adminTimeoutMillis
-		for _, s := range specs {
-			t := kmsg.CreateTopicsRequestTopic{Topic: s.name, NumPartitions: s.partitions, ReplicationFactor: s.replicas}
-			for name, value := range s.configs {
-				t.Configs = append(t.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
-			}
-			req.Topics = append(req.Topics, t)
-		}
-		resp, err := req.RequestWith(ctx, c.client)
+		resp, err := createRequest(specs).RequestWith(ctx, c.client)
 		if err != nil {
 			return fmt.Errorf("creating topics: %w", err)
 		}

@@ -34,6 +34,7 @@ type Cluster struct {
 	bundled  bool
 	hasGroup bool // whether groups can have members there
 	defaults configs
+	refusals refusals
 
 	mu    sync.Mutex
 	conns map[string]*kafkaclient.Conn

@@ -97,6 +97,9 @@ func (s *session) finalFor(t *topic, l *layout) configs {
 	if len(unknown) > 0 {
 		s.env.Report.Addf(connectors.Note, "%s: the target does not know these configs, which are left out: %s", t.name, listed(unknown))
 	}
+	for refused, err := range s.refusals.drop(final) {
+		s.env.Report.Addf(connectors.Note, "%s: the target refuses %s=%s, which is left out: %v", t.name, refused.name, refused.value, err)
+	}
 	return final
 }
 
@@ -114,12 +117,39 @@ func (s *session) spec(t *topic, final configs) topicSpec {
 	if t.uncleanedUntil != nil {
 		wanted = wanted.with(keepAll, s.defaults)
 	}
+	s.refusals.drop(wanted)
 	return topicSpec{t.name, int32(len(t.source.Partitions)), s.replicasFor(t.source), wanted, t.record.Configs}
 }
 
 // establish creates, grows and configures topics, and stores their records. It
 // returns those for which that failed.
 func (s *session) establish(ctx context.Context, l *layout, topics []*topic) (topicErrors, error) {
+	failed, err := s.establishOnce(ctx, l, topics)
+	var again []*topic
+	for _, t := range topics {
+		if err != nil || !refusesConfig(failed[t.name]) {
+			continue
+		}
+		t.mu.Lock()
+		spec := s.spec(t, s.finalFor(t, l))
+		t.mu.Unlock()
+		if err = s.learnRefusals(ctx, spec, l.exists(t.name)); err == nil {
+			again = append(again, t)
+			delete(failed, t.name)
+		}
+	}
+	if err != nil || len(again) == 0 {
+		return failed, err
+	}
+	if err := s.update(ctx, l); err != nil {
+		return nil, err
+	}
+	still, err := s.establishOnce(ctx, l, again)
+	maps.Copy(failed, still)
+	return failed, err
+}
+
+func (s *session) establishOnce(ctx context.Context, l *layout, topics []*topic) (topicErrors, error) {
 	failed, finals, limits := topicErrors{}, map[*topic]configs{}, map[*topic]int64{}
 	var create, grow, configure []topicSpec
 	for _, t := range topics {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"fmt"
 	"time"
 
 	"lifeboat/integration/harness"
@@ -57,7 +58,16 @@ func (j mirrorJob) prepare(t harness.T) (ours, peer contender) {
 	from := reach(t, source, j.sourceDelay)
 	ours = j.contender(target, func(t harness.T, c *harness.Cluster, to string) sample {
 		// The copy of the run before has been deleted, which a mirror takes up again only when told to.
-		return timed(t, lifeboat(t, "mirror", "--once", "--from", from, "--to", to, "--topics", j.w.pattern(), "--resync", "*"), source, c)
+		cmd := lifeboat(t, "mirror", "--once", "--from", from, "--to", to, "--topics", j.w.pattern(), "--resync", "*")
+		if j.sourceDelay+j.targetDelay == 0 {
+			return timed(t, cmd, source, c)
+		}
+		// Over a distant link our start takes seconds too, so both tools are timed alike.
+		settle()
+		p := harness.Spawn(t, cmd)
+		s := timedSecondHalf(t, p, j.w, c, source, c)
+		s.Note = fmt.Sprintf("%.1f s from start to exit", p.Expect(t, 0).Wall.Seconds())
+		return s
 	})
 	peer = j.contender(targetKafka, func(t harness.T, c *harness.Cluster, to string) sample {
 		settle()

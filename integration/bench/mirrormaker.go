@@ -68,8 +68,8 @@ func timedSecondHalf(t harness.T, p *harness.Process, w *workload, target *harne
 	}
 	reach := func(records int) (m moment) {
 		for deadline := time.Now().Add(harness.Patience); m.records < int64(records); {
-			if p.Exited() || time.Now().After(deadline) {
-				t.Fatalf("the peer got no further than %d records:\n%s", m.records, p.Output())
+			if time.Now().After(deadline) {
+				t.Fatalf("the mirror got no further than %d records:\n%s", m.records, p.Output())
 			}
 			time.Sleep(50 * time.Millisecond)
 			ends, _ := target.Admin.ListEndOffsets(harness.Context(t), w.topics()...) // the topics may not be there yet

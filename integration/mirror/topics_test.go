@@ -3,6 +3,7 @@
 package mirror_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -58,6 +59,27 @@ func TestFollowsTheSource(t *testing.T) {
 		})
 		equal(t, "exit status", mirror.Stop(t).Code, 0)
 		p.target.Holds(t, added, want)
+	})
+}
+
+func TestAConfigThatTheTargetRefusesIsLeftOut(t *testing.T) {
+	intoEachTarget(t, func(t *testing.T, p *pair) {
+		p.fill(1, "segment.bytes=2000000", "segment.ms=7200000")
+		existing := p.source.CreateTopic(t, p.topic+"-existing", 1, "segment.bytes=2000000")
+		p.target.CreateTopic(t, existing, 1)
+		proxy := p.source.Proxy(t)
+		p.from = proxy.Addr
+		// Kafka 3 allows a value that Kafka 4 does not.
+		proxy.SetFilter(func(x *harness.Exchange) bool {
+			x.Response = bytes.ReplaceAll(x.Response, []byte("\x082000000"), []byte("\x080100000"))
+			return true
+		})
+		for range 2 {
+			harness.Mentions(t, p.once(0), p.topic+": the target refuses segment.bytes", existing+": the target refuses")
+		}
+		p.failover(0)
+		p.same()
+		equal(t, "the other override", p.target.Config(t, p.topic)["segment.ms"], "7200000")
 	})
 }
 
