@@ -28,9 +28,15 @@ func (c *Cluster) CreateTopics(t T, topics []string, partitions int, configs ...
 		name, value, _ := strings.Cut(config, "=")
 		settings[name] = &value
 	}
-	created, err := c.Admin.CreateTopics(Context(t), int32(partitions), -1, settings, topics...)
-	Check(t, err)
-	Check(t, created.Error())
+	Eventually(t, "an earlier "+topics[0]+" to be deleted", func() error {
+		created, err := c.Admin.CreateTopics(Context(t), int32(partitions), -1, settings, topics...)
+		Check(t, err)
+		if errors.Is(created.Error(), kerr.TopicAlreadyExists) && c.Partitions(t, topics[0]) == 0 {
+			return created.Error() // under ZooKeeper a topic is unlisted before its name is free
+		}
+		Check(t, created.Error())
+		return nil
+	})
 	Eventually(t, "leaders for "+topics[0], func() error {
 		ends, err := c.Admin.ListEndOffsets(Context(t), topics...)
 		for _, topic := range topics {

@@ -1,0 +1,54 @@
+//go:build interop
+
+package roundtrip_test
+
+import (
+	"testing"
+
+	"lifeboat/integration/cases"
+	h "lifeboat/integration/harness"
+)
+
+// The cluster speaks the protocol of 2.7 between its brokers, so its topics have no ids.
+func TestOldKafka(t *testing.T) {
+	old := h.StartOldKafka(t, "inter.broker.protocol.version=2.7")
+
+	t.Run("as a target", func(t *testing.T) {
+		store := h.NewFolder(t)
+		backUpCases(t, store, "compression: gzip")
+		for range 2 { // the second run must know its own work without topic ids
+			h.Run(t, "restore", "--from", store.URL, "--to", old.Addr)
+			for _, c := range cases.Records(t) {
+				c.Check(t, old, c.Topic)
+			}
+		}
+	})
+	t.Run("restored, deleted and restored again", func(t *testing.T) {
+		j, group, want := backedUp(t)
+		for range 2 {
+			h.Run(t, j.restoreArgs(old.Addr, "again")...)
+			j.resumes(t, group, want, old, "again", old.Holds(t, "again", want))
+			old.DeleteTopics(t, "again")
+		}
+	})
+	t.Run("old message formats before batches and transactions", func(t *testing.T) {
+		j := job{old, old.CreateTopic(t, h.Name("formats"), 1, "message.format.version=0.9.0", "retention.ms=-1"), h.NewFolder(t)}
+		for i, era := range [][2]string{{"0.9.0", "CreateTime"}, {"0.10.2", "CreateTime"}, {"0.10.2", "LogAppendTime"}, {"2.7", "CreateTime"}} {
+			old.SetConfig(t, j.topic, "message.format.version", era[0])
+			old.SetConfig(t, j.topic, "message.timestamp.type", era[1])
+			for _, codec := range []h.Codec{h.None, h.Gzip, h.FramedSnappy, h.LZ4} {
+				old.Produce(t, j.topic, 0, codec, h.Numbered(100*i+10*int(codec), 5)...)
+			}
+		}
+		old.BeginTransaction(t).Produce(t, j.topic, 0, h.Numbered(1000, 3)...).Abort(t)
+		old.DeleteRecords(t, j.topic, 0, 7)
+		want := j.backUp(t)
+		if want.Count() != 73 || want[0][0].Timestamp != 0 {
+			t.Fatalf("the source has %d records, the first %v", want.Count(), want[0][0])
+		}
+		for i := range want[0][:13] {
+			want[0][i].Timestamp = -1 // the oldest format has none, which kcat shows as 0 and a batch stores as -1
+		}
+		j.restores(t, want)
+	})
+}
