@@ -86,7 +86,7 @@ func (x *translation) commit(t harness.T) {
 	}
 }
 
-// contender runs a mirror until the groups' commits at the target have stood still for five seconds.
+// contender runs a mirror until the groups' commits at the target have stood still for fifteen seconds.
 func (x *translation) contender(start mirrorStarter) contender {
 	return func(t harness.T, _ bool) sample {
 		target := harness.StartKafka(t, harness.KafkaOptions{})
@@ -102,32 +102,36 @@ func (x *translation) contender(start mirrorStarter) contender {
 		}
 		var last []int
 		var since time.Time
+		var made int
 		mirror.Await(t, "the groups", func() error {
-			if now, made := x.reread(t, target, copies); !made || !slices.Equal(now, last) {
+			var now []int
+			if now, made = x.reread(t, target, copies); made == 0 || !slices.Equal(now, last) {
 				last, since = now, time.Now()
 			}
-			if time.Since(since) < 5*time.Second {
+			if time.Since(since) < 15*time.Second {
 				return fmt.Errorf("they were moving at %s", since)
 			}
 			return nil
 		})
-		return summarizeRereads(t, last)
+		return summarizeRereads(t, last, made)
 	}
 }
 
-// reread returns how many records each commit makes its group read again, and whether any has been made.
-func (x *translation) reread(t harness.T, target *harness.Cluster, copies map[string][]harness.Record) (counts []int, made bool) {
+// reread returns how many records each commit makes its group read again, and how many commits have been made.
+func (x *translation) reread(t harness.T, target *harness.Cluster, copies map[string][]harness.Record) (counts []int, made int) {
 	fetched := target.Admin.FetchManyOffsets(harness.Context(t), x.groups...)
 	for _, group := range x.groups {
 		for _, topic := range []string{"x-plain", "x-compacted", "x-transactional"} {
 			commit, ok := fetched[group].Fetched.Lookup(topic, 0) // without one, the group starts at the beginning
-			counts, made = append(counts, x.passed[group][topic]-recordsBefore(copies[topic], commit.At)), made || ok
+			if counts = append(counts, x.passed[group][topic]-recordsBefore(copies[topic], commit.At)); ok {
+				made++
+			}
 		}
 	}
 	return counts, made
 }
 
-func summarizeRereads(t harness.T, counts []int) sample {
+func summarizeRereads(t harness.T, counts []int, made int) sample {
 	var total, exact int
 	for _, n := range counts {
 		if n < 0 {
@@ -137,5 +141,5 @@ func summarizeRereads(t harness.T, counts []int) sample {
 			exact++
 		}
 	}
-	return sample{Figure: float64(total), Note: fmt.Sprintf("%d of %d commits exact, %d records read again", exact, len(counts), total)}
+	return sample{Figure: float64(total), Note: fmt.Sprintf("%d of %d commits made, %d exact, %d records read again", made, len(counts), exact, total)}
 }
