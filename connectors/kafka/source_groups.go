@@ -75,6 +75,8 @@ func wantedCommits(resp kadm.FetchOffsetsResponse, wanted func(connectors.Partit
 	for topic, partitions := range resp.Fetched {
 		for index, o := range partitions {
 			switch p := (connectors.Partition{Topic: topic, Index: index}); {
+			case topic == "": // the broker gave the topic's id, and franz-go found no name for it
+				return nil, kerr.UnknownTopicID
 			case !wanted(p):
 			case o.Err != nil:
 				return nil, fmt.Errorf("%s: %w", p, o.Err)

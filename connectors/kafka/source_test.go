@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -138,5 +139,12 @@ func TestAStopInsideAHoleTakesTheEpochBeyondIt(t *testing.T) {
 	s := sifter{decoder: new(batch.Decoder), next: 5, stop: 10, epoch: 3}
 	if err := s.sift(beyond, nil); err != nil || len(s.pieces) != 1 || s.pieces[0].next != 10 || s.pieces[0].epoch != 4 {
 		t.Fatalf("got %+v and %v", s.pieces, err)
+	}
+}
+
+func TestACommitWhoseTopicHasNoNameIsNotPassedOver(t *testing.T) {
+	resp := kadm.FetchOffsetsResponse{Fetched: kadm.OffsetResponses{"": {0: {Err: kerr.UnknownTopicID}}}}
+	if commits, err := wantedCommits(resp, func(p connectors.Partition) bool { return p.Topic == "t" }); !kafkaclient.Transient(err) {
+		t.Fatalf("got %v and %v, want an error that may pass", commits, err)
 	}
 }
