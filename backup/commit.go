@@ -40,9 +40,27 @@ func (r *run) flush(ctx context.Context, kind commitKind) error {
 		if err := r.commit(ctx, earlier, r.before, r.farewellKind()); err != nil {
 			return err
 		}
-		r.before, r.replaced = nil, nil
+		r.before, r.replaced, r.earlier = nil, nil, nil
 	}
+	// A busy partition is briefly behind every new inventory, which need not mark the snapshot.
+	if kind == withSnapshot && r.earlier != nil && len(r.earlier.Topics) == len(r.inventory.Topics) && !r.reached(r.inventory) && r.reached(r.earlier) {
+		return r.commit(ctx, r.partitions, r.earlier, kind)
+	}
+	r.earlier = nil
 	return r.commit(ctx, r.partitions, r.inventory, kind)
+}
+
+// reached reports whether the run has read all that an inventory shows of its shard.
+func (r *run) reached(inv *connectors.Inventory) bool {
+	for i := range inv.Topics {
+		for index, span := range inv.Topics[i].Partitions {
+			id := connectors.Partition{Topic: inv.Topics[i].Name, Index: int32(index)}
+			if p := r.partitions[id]; r.env.Shard.Owns(id) && (p == nil || span.Unavailable || p.position().Offset < span.End) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // farewellKind asks for a snapshot of the inventory before a break, unless that would hold nothing new.

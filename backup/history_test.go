@@ -201,7 +201,9 @@ func TestEverySnapshotRestoresWhatTheSourceHeld(t *testing.T) {
 		w.learn(t, w.now())
 		prune(t, w.bucket.url, PruneOptions{})
 		for _, s := range snapshots(t, w.bucket.url) {
-			w.checkSnapshot(t, s.ID)
+			if s.Topics > 0 || len(w.moments[s.ID].records) > 0 {
+				w.checkSnapshot(t, s.ID)
+			}
 		}
 		if v := verify(t, w.bucket.url); len(v.Faults) > 0 {
 			t.Fatal(v.Faults)

@@ -120,8 +120,8 @@ func (p *partition) settle() {
 
 func (p *partition) folder() string {
 	topic := url.PathEscape(p.origin.Topic)
-	if strings.Trim(topic, ".") == "" {
-		topic = "%" + topic
+	if rest, ok := strings.CutSuffix(topic, "."); ok { // which paths and some stores give a meaning
+		topic = rest + "%2E"
 	}
 	return fmt.Sprintf("%s%s/%s/%d/", dataFolder, topic, p.origin.TopicID, p.origin.Index)
 }

@@ -98,10 +98,27 @@ func (p *plan) chooseTopics() (map[string]*catalog.Snapshot, error) {
 		return nil, fmt.Errorf("no topic in snapshot %s or before it matches %s; it holds %s", p.snapshot.ID,
 			strings.Join(unmatched, ", "), listSome(slices.Sorted(maps.Keys(p.snapshot.Topics)), 10))
 	}
+	if len(origins) == 0 {
+		return nil, p.emptyError()
+	}
 	for _, pattern := range unmatched {
 		p.report.Addf(connectors.Failed, "no topic in snapshot %s or before it matches %s", p.snapshot.ID, pattern)
 	}
 	return origins, nil
+}
+
+// emptyError points past a snapshot without topics, such as one of a cluster that had just been wiped.
+func (p *plan) emptyError() error {
+	var last *catalog.Snapshot
+	for _, s := range p.past.gone {
+		if last == nil || s.Time.After(last.Time) {
+			last = s
+		}
+	}
+	if last == nil {
+		return fmt.Errorf("snapshot %s holds no topics", p.snapshot.ID)
+	}
+	return fmt.Errorf("snapshot %s holds no topics; the last that does is from %s: add --snapshot %s", p.snapshot.ID, stamp(last.Time), last.ID)
 }
 
 func (p *plan) addTopic(name string, from *catalog.Snapshot) error {
@@ -286,11 +303,7 @@ func (p *plan) summarise() {
 	if until.After(p.snapshot.Time) {
 		p.report.Addf(connectors.Missing, "snapshot %s ends at %s, before %s", id, stamp(p.snapshot.Time), stamp(until))
 	}
-	behind := connectors.Note
-	if !until.IsZero() {
-		behind = connectors.Missing
-	}
-	say(behind, p.behind, "the backup had not yet reached the end when it made snapshot "+id)
+	say(connectors.Missing, p.behind, "the backup had not yet reached the end when it made snapshot "+id)
 	say(connectors.Note, p.newer, "the repository holds newer records, from another pipeline or an unfinished backup, that snapshot "+id+" leaves out")
 	say(connectors.Note, p.older, "the repository holds older records that the source had deleted by snapshot "+id+"; --since reaches them")
 	say(connectors.Missing, p.tooNew, "compacted, and first backed up after "+stamp(until)+", so values that were replaced in between are absent")

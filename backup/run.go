@@ -25,6 +25,7 @@ type run struct {
 
 	mu         sync.Mutex
 	inventory  *connectors.Inventory
+	earlier    *connectors.Inventory // the one before, unless a snapshot has been made of a later one
 	partitions map[connectors.Partition]*partition
 	chains     int
 	// When a topic goes or a partition starts afresh, what was read of it since
@@ -40,7 +41,7 @@ func (r *run) prepare(inv *connectors.Inventory) connectors.Positions {
 	if r.before == nil && r.inventory != nil && losesTopic(r.inventory, inv) {
 		r.before = r.inventory
 	}
-	r.inventory = inv
+	r.earlier, r.inventory = r.inventory, inv
 	positions := connectors.Positions{}
 	for i := range inv.Topics {
 		topic := &inv.Topics[i]

@@ -175,8 +175,28 @@ func TestAChainBeingReadAfreshDoesNotReplaceAWholeOne(t *testing.T) {
 	if infos[1].Behind != 1 {
 		t.Errorf("the snapshot on the way is %+v", infos[1])
 	}
-	restore(t, b.url, Selection{Snapshot: infos[1].ID}).holds(t, before)
+	mentions(t, restore(t, b.url, Selection{Snapshot: infos[1].ID}).holds(t, before).findings, "missing orders/0: the backup had not yet reached the end")
 	restore(t, b.url, Selection{}).holds(t, c.contents())
+}
+
+func TestABusyPartitionIsBehindOnlyIfItStaysSo(t *testing.T) {
+	b, c := newBucket(t), newCluster().create("orders", 1, false).fill("orders", 5, 1)
+	j := newJob(t, b.url, "p", continuous).open()
+	_, err := j.copy(c)
+	check(t, err)
+	for behind := range 2 {
+		_, err = j.Prepare(t.Context(), c.fill("orders", 1, 1).inventory())
+		check(t, errors.Join(err, j.Flush(t.Context())))
+		if s := snapshots(t, b.url)[behind]; s.Behind != behind || s.Records != 5 {
+			t.Errorf("snapshot %d is %+v", behind, s)
+		}
+	}
+}
+
+func TestASnapshotOfAWipedClusterPointsToTheLastRealOne(t *testing.T) {
+	b, _ := threeNights(t)
+	newJob(t, b.url, "p").backUp(newCluster())
+	mentions(t, new(target).try(t, SourceConfig{URL: b.url}), "holds no topics", "--snapshot "+snapshots(t, b.url)[2].ID)
 }
 
 func TestAContinuousBackupMendsWhatVerifyFinds(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/klauspost/compress/gzip"
 )
@@ -37,7 +38,11 @@ const (
 	maxPartitions = 1 << 20
 )
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+var (
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	writers    = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+	readers    = sync.Pool{New: func() any { return new(gzip.Reader) }}
+)
 
 // Key returns the key of an entry or a checkpoint.
 func Key(folder string, seq int64) string {
@@ -57,10 +62,9 @@ func header(rest []byte) []byte {
 
 func encode(e *Entry) ([]byte, error) {
 	var out bytes.Buffer
-	w, err := gzip.NewWriterLevel(&out, gzip.BestSpeed)
-	if err != nil {
-		return nil, err
-	}
+	w := writers.Get().(*gzip.Writer)
+	defer writers.Put(w)
+	w.Reset(&out)
 	w.Comment = "00000000"
 	if err := errors.Join(json.NewEncoder(w).Encode(e), w.Close()); err != nil {
 		return nil, err
@@ -75,7 +79,9 @@ func decode(key string, seq int64, data []byte) (*Entry, error) {
 		return nil, fmt.Errorf("%w: the checksum of %s does not match", ErrCorrupt, key)
 	}
 	e := new(Entry)
-	r, err := gzip.NewReader(bytes.NewReader(data))
+	r := readers.Get().(*gzip.Reader)
+	defer readers.Put(r)
+	err := r.Reset(bytes.NewReader(data))
 	if err == nil {
 		err = json.NewDecoder(io.LimitReader(r, maxInflated)).Decode(e)
 	}

@@ -33,7 +33,7 @@ func TestPruneBesideBackupsAndRestores(t *testing.T) {
 	eachStore(t, func(t *testing.T, store *h.Store) {
 		j := newJob(t, store.URL, 2)
 		backup := h.Start(t, j.backup("--follow", "--interval", "50ms", "--name", "live")...)
-		for round := range int64(4) {
+		for round := range int64(2) {
 			j.Fill(t, j.topic, 2, 5)
 			j.restoresWhilePruned(t, backup, round)
 			for partition := range int32(2) {

@@ -19,7 +19,7 @@ import (
 // serves checks a store's contract, and a backup's whole life in it.
 func serves(t *testing.T, url func(prefix string) string) {
 	storetest.Run(t, url("contract"))
-	j := newJob(t, url("some/prefix"), 2)
+	j := job{h.Source(t), h.Source(t).CreateTopic(t, h.Name("dots")+"..", 2), url("some/prefix")}
 	for range 2 {
 		j.Fill(t, j.topic, 40, 200)
 		h.Run(t, j.backup("--compression", "none")...)

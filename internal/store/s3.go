@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"unicode"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
@@ -29,15 +30,24 @@ func (b *bucket) tuneS3(ctx context.Context, name string, query url.Values) (err
 	if err := b.blobs.Close(); err != nil {
 		return err
 	}
-	b.upload = s3Uploader(client, name, query)
-	b.blobs, err = s3blob.OpenBucket(ctx, client, name, nil)
+	options := &s3blob.Options{KMSEncryptionID: query.Get("kmskeyid"), RequestChecksumCalculation: client.Options().RequestChecksumCalculation}
+	for _, kind := range types.ServerSideEncryptionAes256.Values() {
+		if strings.EqualFold(string(kind), query.Get("ssetype")) {
+			options.EncryptionType = kind
+		}
+	}
+	b.upload = b.s3Uploader(client, name, options)
+	b.blobs, err = s3blob.OpenBucket(ctx, client, name, options)
 	return err
 }
 
 // s3Uploader returns a function that sends an object in one request from the
 // caller's own memory, where gocloud would copy it into buffers of several megabytes first.
-func s3Uploader(client *s3.Client, name string, query url.Values) func(context.Context, string, [][]byte, bool) error {
+func (b *bucket) s3Uploader(client *s3.Client, name string, options *s3blob.Options) func(context.Context, string, [][]byte, bool) error {
 	return func(ctx context.Context, key string, parts [][]byte, exclusive bool) error {
+		if strings.Contains(key, "../") || strings.ContainsFunc(key, unicode.IsControl) {
+			return b.uploadPortably(ctx, key, parts, exclusive) // gocloud escapes such keys when it reads
+		}
 		in := &s3.PutObjectInput{
 			Bucket:        &name,
 			Key:           &key,
@@ -48,13 +58,8 @@ func s3Uploader(client *s3.Client, name string, query url.Values) func(context.C
 		if exclusive {
 			in.IfNoneMatch = aws.String("*")
 		}
-		for _, kind := range types.ServerSideEncryptionAes256.Values() {
-			if strings.EqualFold(string(kind), query.Get("ssetype")) {
-				in.ServerSideEncryption = kind
-			}
-		}
-		if id := query.Get("kmskeyid"); id != "" {
-			in.SSEKMSKeyId = &id
+		if in.ServerSideEncryption = options.EncryptionType; options.KMSEncryptionID != "" {
+			in.SSEKMSKeyId = &options.KMSEncryptionID
 		}
 		// The signed CRC32 header guards the body, as it does under TLS, without a SHA-256 pass.
 		_, err := client.PutObject(ctx, in, s3.WithAPIOptions(v4.SwapComputePayloadSHA256ForUnsignedPayloadMiddleware))

@@ -35,7 +35,7 @@ func is(t *testing.T, got, want error) {
 }
 
 func read(t *testing.T, open func() store.Store) {
-	const key = "read/a%2Fb/c.log"
+	const key = "read/a%2Fb/two../c d.log"
 	s, ctx, long := open(), t.Context(), bytes.Repeat([]byte("0123456789"), 500_000)
 	is(t, s.Put(ctx, key, []byte("abc"), nil, long), nil)
 	is(t, s.Sync(ctx), nil)
