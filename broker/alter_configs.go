@@ -60,6 +60,13 @@ func (s *session) alterTopic(a alteration, replace bool) planned {
 	if err != nil {
 		return planned{err: err}
 	}
+	// Only how it is replicated may change. Tools also clear throttles on every topic that they move.
+	risky := func(e edit) bool {
+		return e.Name != "min.insync.replicas" && !strings.HasSuffix(e.Name, ".throttled.replicas")
+	}
+	if t.internal() && (replace || slices.ContainsFunc(a.Configs, risky)) {
+		return planned{err: t.open(0)}
+	}
 	altered := *t.Topic
 	if replace {
 		altered.Configs = nil
@@ -67,7 +74,7 @@ func (s *session) alterTopic(a alteration, replace bool) planned {
 	if altered.Configs, err = applyEdits(altered.Configs, a.Configs, cluster.TopicSetting); err != nil {
 		return planned{err: err}
 	}
-	return planTopic(&altered, checkTopicSettings(altered.Configs))
+	return planned{[]cluster.Command{{Topic: &altered}}, checkTopicSettings(altered.Configs)}
 }
 
 func (s *session) alterBroker(a alteration, replace bool) planned {
@@ -82,6 +89,9 @@ func (s *session) alterBroker(a alteration, replace bool) planned {
 		setting, err := cluster.BrokerSetting(name)
 		if err == nil && (setting.Static || setting.Broker != name) {
 			err = refusal.New(kerr.InvalidRequest, "Cannot update these configs dynamically: %s", name)
+		}
+		if err == nil && name == "min.insync.replicas" && a.ResourceName != "" {
+			err = refusal.New(kerr.InvalidConfig, "min.insync.replicas must be the same on all brokers; set it as the cluster's default.")
 		}
 		return setting, err
 	})

@@ -100,7 +100,10 @@ func init() {
 		plain(0, 1, (*session).incrementalAlterConfigs),
 		plain(1, 4, (*session).describeLogDirs),
 		plain(0, 2, (*session).describeCluster),
+		plain(0, 0, (*session).alterPartitionAssignments),
 		plain(0, 0, (*session).listPartitionReassignments),
+		plain(0, 2, (*session).electLeaders),
+		plain(0, 0, (*session).unregisterBroker),
 
 		plain(0, 1, (*session).saslHandshake).asLogin(),
 		plain(0, 2, (*session).saslAuthenticate).asLogin(),

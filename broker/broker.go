@@ -1,11 +1,13 @@
-// Package broker is Lifeboat's bundled broker: one node that speaks Kafka's
-// protocol. This package holds the server and a handler for each request.
-// Package log stores partitions, cluster is the metadata, and group and txn are
-// the coordinators.
+// Package broker is Lifeboat's bundled broker, which speaks Kafka's protocol
+// alone or as one node of a cluster. This package holds the server and a handler
+// for each request. Package log stores partitions, cluster is the metadata, and
+// group and txn are the coordinators. In a cluster, quorum replicates the
+// metadata, replica and link the partitions, all over peer.
 //
 // Invariants:
 //   - A connection's requests take effect, and are answered, in order.
-//   - A change is acknowledged only after the store has committed it.
+//   - A change is acknowledged only after the store has committed it and,
+//     unless the client waives that, every in-sync replica has too.
 //   - It advertises exactly the requests in its table of APIs.
 package broker
 
@@ -23,29 +25,30 @@ import (
 
 	"lifeboat/broker/cluster"
 	"lifeboat/broker/disk"
-	"lifeboat/broker/group"
+	"lifeboat/broker/link"
 	"lifeboat/broker/log"
+	"lifeboat/broker/quorum"
 	"lifeboat/broker/sasl"
 	"lifeboat/broker/table"
-	"lifeboat/broker/txn"
 )
-
-const nodeID = 1
 
 // Broker is a running broker.
 type Broker struct {
+	node   int32
 	config Config
 	limits limits
 	logger *slog.Logger
 	users  *sasl.Users
 	tls    *tls.Config
 
-	fs     disk.FS
-	store  *log.Store
-	groups *group.Coordinator
-	txns   *txn.Coordinator
+	fs    disk.FS
+	store *log.Store
+	seat  atomic.Pointer[seat]
 
-	metadataTable, groupTable, txnTable table.Table
+	metadataTable    table.Table    // of a single node
+	quorum           *quorum.Quorum // nil on a single node, as is hub
+	hub              *link.Hub
+	review, reseated chan struct{}
 
 	// admin is held from checking a change of metadata until it is applied.
 	admin sync.Mutex
@@ -53,6 +56,7 @@ type Broker struct {
 	// supplied is the partitions of a read-only broker, by topic, and else nil.
 	supplied map[string][]Partition
 
+	counters    counters
 	producerIDs producerIDs
 	frames      *framePool
 	decoders    decoderPool
@@ -64,7 +68,8 @@ type Broker struct {
 	close    func() error
 }
 
-// Start opens the data folder, recovers it if need be, and begins to serve.
+// Start opens the data folder, recovers it if need be, and begins to serve. A
+// node of a cluster turns clients away until it has joined the others.
 func Start(config Config) (*Broker, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
@@ -78,7 +83,10 @@ func Start(config Config) (*Broker, error) {
 
 // start takes over fs. If supply is not nil, it runs before the first request.
 func start(config Config, fs disk.FS, supply func(*Broker) error) (*Broker, error) {
-	b := &Broker{config: config, fs: fs, logger: cmp.Or(config.Logger, slog.Default())}
+	config.Settings = config.withDefaults()
+	b := &Broker{node: singleNode, config: config, fs: fs, logger: cmp.Or(config.Logger, slog.Default())}
+	b.review, b.reseated = make(chan struct{}, 1), make(chan struct{}, 1)
+	b.view.Store(&view{State: &cluster.State{}})
 	b.limits = readLimits(cluster.Layers{Static: config.Settings})
 	b.frames, b.decoders = newFramePool(b.limits.bufferedBytes), newDecoderPool()
 	b.ctx, b.cancel = context.WithCancel(context.Background())
@@ -86,7 +94,7 @@ func start(config Config, fs disk.FS, supply func(*Broker) error) (*Broker, erro
 	err := b.listen()
 	if err == nil {
 		if err = b.recover(); err != nil {
-			err = fmt.Errorf("open data folder %s: %w", config.Data, explainDamage(err))
+			err = fmt.Errorf("open data folder %s: %w", config.Data, b.explainDamage(err))
 		}
 	}
 	if err == nil && supply != nil {
@@ -96,17 +104,18 @@ func start(config Config, fs disk.FS, supply func(*Broker) error) (*Broker, erro
 		return nil, errors.Join(err, b.Close())
 	}
 	b.running.Go(b.accept)
-	b.running.Go(b.keepTime)
-	b.running.Go(b.keepCheckpoints)
-	b.running.Go(b.keepClean)
+	b.startUpkeep()
 	return b, nil
 }
 
-func explainDamage(err error) error {
-	if errors.Is(err, log.ErrDamaged) {
-		return fmt.Errorf("%w; nothing was deleted: put the file back from a copy, or restore a backup into a new folder", err)
+func (b *Broker) explainDamage(err error) error {
+	switch {
+	case !errors.Is(err, log.ErrDamaged):
+		return err
+	case len(b.config.Peers) > 0:
+		return fmt.Errorf("%w; nothing was deleted: start the node on an empty folder and it will copy its partitions from the others", err)
 	}
-	return err
+	return fmt.Errorf("%w; nothing was deleted: put the file back from a copy, or restore a backup into a new folder", err)
 }
 
 func (b *Broker) listen() (err error) {
@@ -136,30 +145,43 @@ func (b *Broker) recover() (err error) {
 	if slices.Contains(names, "meta.properties") {
 		return errors.New("it belongs to Apache Kafka; choose an empty folder, and copy the data with lifeboat mirror")
 	}
+	if slices.Contains(names, quorum.Folder) && len(b.config.Peers) == 0 {
+		return errors.New("it belongs to a node of a cluster; start that with its node id and peers")
+	}
 	options := log.Options{Sync: b.config.Fsync == nil || *b.config.Fsync, Logger: b.logger}
 	if b.store, err = log.Open(b.fs, options); err != nil {
 		return err
 	}
-	if err := b.loadMetadata(); err != nil {
+	alone, err := b.loadAlone()
+	if err != nil {
 		return err
 	}
-	if err := b.loadCoordinators(); err != nil {
-		return err
+	if len(b.config.Peers) == 0 {
+		return b.startAlone(alone)
 	}
-	return b.store.Commit()
+	b.node = b.config.Node
+	return b.startClustered(alone)
 }
 
 // Addr returns the host:port that the broker listens on.
 func (b *Broker) Addr() string { return b.listener.Addr().String() }
 
-// Close disconnects all clients, syncs the data and frees the folder. It may be repeated.
+// Close hands the node's partitions to other nodes, disconnects all clients,
+// syncs the data and frees the folder. It may be repeated.
 func (b *Broker) Close() error { return b.close() }
 
 func (b *Broker) shutDown() error {
 	var errs []error
+	if b.quorum != nil {
+		errs = append(errs, b.leaveCluster())
+	}
 	b.cancel()
 	if b.listener != nil {
 		errs = append(errs, b.listener.Close())
+	}
+	if b.quorum != nil {
+		errs = append(errs, b.quorum.Close())
+		b.hub.Wait()
 	}
 	b.running.Wait()
 	if b.store != nil {

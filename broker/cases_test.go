@@ -167,7 +167,7 @@ func TestEveryFetchVersionIsParsed(t *testing.T) {
 		r.Topics[0].TopicID = f.metadata().Topics["t"].ID
 		p := ask[*kmsg.FetchResponse](f, r, version).Topics[0].Partitions[0]
 		equal(t, fmt.Sprint("version ", version), fmt.Sprint(p.HighWatermark, p.AbortedTransactions[0].ProducerID, int64(len(p.RecordBatches))),
-			fmt.Sprint(2, x.producer, f.view.Load().byName["t"].logs[0].Size()))
+			fmt.Sprint(2, x.producer, f.view.Load().byName["t"].replicas[0].Log.Size()))
 	}
 }
 

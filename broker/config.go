@@ -31,6 +31,10 @@ type Config struct {
 	AllowAnonymous bool              `yaml:"allow_anonymous" doc:"Allow listening beyond loopback with neither users nor client certificates."`
 	Settings       map[string]string `yaml:"settings" doc:"Broker settings under Kafka's names, such as log.retention.ms or num.partitions."`
 
+	Node   int32            `yaml:"node" doc:"This node's id in a cluster: one of those in peers."`
+	Peers  map[int32]string `yaml:"peers" doc:"Form a cluster. For each node's id, the host:port where it hears from the others."`
+	Secret string           `yaml:"secret" secret:"true" doc:"What the nodes of a cluster prove to each other: the same 16 or more random characters on each."`
+
 	// Logger is slog's default if nil.
 	Logger *slog.Logger `yaml:"-"`
 }
@@ -53,7 +57,48 @@ func (c Config) Validate() error {
 	if c.Data == "" {
 		return errors.New("the broker needs a data folder")
 	}
-	return c.validateServing()
+	return cmp.Or(c.validateServing(), c.validateCluster())
+}
+
+func (c Config) validateCluster() error {
+	const shortestSecret = 16
+	if len(c.Peers) == 0 && c.Node == 0 {
+		return nil
+	}
+	if c.Peers[c.Node] == "" {
+		return fmt.Errorf("node %d is not in peers; a node of a cluster needs its id, and peers with an entry for every node", c.Node)
+	}
+	needsSecret, taken := c.authenticates(), map[string]bool{}
+	for id, address := range c.Peers {
+		host, port, err := splitAddress(address)
+		if err != nil || id < 0 || port == 0 || isUnspecified(host) || taken[address] {
+			return fmt.Errorf("peers: %d=%s is not a node's id and a host:port of its own that the others can reach", id, address)
+		}
+		needsSecret, taken[address] = needsSecret || !isLoopback(host), true
+	}
+	if (needsSecret || c.Secret != "") && len(c.Secret) < shortestSecret {
+		return fmt.Errorf("the nodes must prove themselves to each other; give each the same secret (--secret-file) of %d or more random characters", shortestSecret)
+	}
+	return nil
+}
+
+func (c Config) authenticates() bool {
+	return len(c.Users) > 0 || c.TLS != nil && c.TLS.ClientCAFile != ""
+}
+
+func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
+
+// withDefaults returns the settings, with a cluster's own defaults for replication.
+func (c Config) withDefaults() map[string]string {
+	settings := map[string]string{}
+	if len(c.Peers) > 0 {
+		settings["default.replication.factor"] = "3"
+	}
+	if len(c.Peers) > 2 {
+		settings["min.insync.replicas"] = "2"
+	}
+	maps.Copy(settings, c.Settings)
+	return settings
 }
 
 func (c Config) validateServing() error {
@@ -68,12 +113,11 @@ func (c Config) validateServing() error {
 			return fmt.Errorf("advertise: clients cannot connect to %s; give a host and port that they can reach", c.Advertise)
 		}
 	}
-	authenticates := len(c.Users) > 0 || c.TLS != nil && c.TLS.ClientCAFile != ""
 	switch {
-	case !authenticates && !c.AllowAnonymous && host != "localhost" && !net.ParseIP(host).IsLoopback():
+	case !c.authenticates() && !c.AllowAnonymous && !isLoopback(host):
 		return fmt.Errorf("listening on %s would let anyone on the network read and delete all data; "+
 			"configure users or client certificates, or set allow_anonymous (--allow-anonymous)", c.Listen)
-	case len(c.Admins) > 0 && !authenticates:
+	case len(c.Admins) > 0 && !c.authenticates():
 		return errors.New("admins turns ACLs on, which need users or client certificates to tell clients apart")
 	case c.TLS != nil && (c.TLS.CertFile == "" || c.TLS.KeyFile == ""):
 		return errors.New("tls needs both cert_file and key_file")

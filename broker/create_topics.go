@@ -2,8 +2,6 @@ package broker
 
 import (
 	"cmp"
-	"errors"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -11,41 +9,6 @@ import (
 	"lifeboat/broker/cluster"
 	"lifeboat/broker/refusal"
 )
-
-// planned is the outcome for one item of an admin request, before it is stored.
-type planned struct {
-	commands []cluster.Command
-	err      error
-}
-
-// change plans each of n items and stores the commands of all that passed as
-// one step. It returns each item's error. The items must not depend on each other.
-func (s *session) change(n int, validateOnly bool, plan func(i int) planned) []error {
-	s.admin.Lock()
-	defer s.admin.Unlock()
-	errs := make([]error, n)
-	var commands []cluster.Command
-	for i := range n {
-		p := plan(i)
-		if errs[i] = p.err; p.err == nil && s.supplied != nil {
-			errs[i] = errReadOnly
-		} else if p.err == nil && !validateOnly {
-			commands = append(commands, p.commands...)
-		}
-	}
-	err := s.apply(commands...)
-	if slices.ContainsFunc(commands, func(c cluster.Command) bool { return c.Topic != nil && c.Delete }) {
-		err = errors.Join(err, s.groups.ForgetDeletedTopics())
-	}
-	for i := range errs {
-		errs[i] = cmp.Or(errs[i], err)
-	}
-	return errs
-}
-
-func planTopic(t *cluster.Topic, err error) planned {
-	return planned{[]cluster.Command{{Topic: t}}, err}
-}
 
 var errRepeated = refusal.New(kerr.InvalidRequest, "The request names it more than once.")
 
@@ -86,8 +49,8 @@ func (s *session) createTopics(r *kmsg.CreateTopicsRequest, response *kmsg.Creat
 	var room partitionRoom
 	var taken map[string]string
 	errs := s.change(len(r.Topics), r.ValidateOnly, func(i int) planned {
-		if taken == nil {
-			taken = map[string]string{}
+		if i == 0 {
+			taken, room = map[string]string{}, partitionRoom{}
 			for name := range s.metadata().Topics {
 				taken[cluster.CollisionKey(name)] = name
 			}
@@ -95,14 +58,18 @@ func (s *session) createTopics(r *kmsg.CreateTopicsRequest, response *kmsg.Creat
 		if twice[r.Topics[i].Topic] {
 			return planned{err: errRepeated}
 		}
+		var assignment [][]int32
 		t, err := s.newTopic(&r.Topics[i], taken)
+		if err == nil {
+			assignment, err = s.layOut(t, &r.Topics[i])
+		}
 		if err == nil {
 			err = room.take(s, t.Partitions)
 		}
 		if topics[i] = t; err == nil {
 			taken[cluster.CollisionKey(t.Name)] = t.Name
 		}
-		return planTopic(t, err)
+		return planned{[]cluster.Command{{Topic: t, Assignment: assignment}}, err}
 	})
 	for i, err := range errs {
 		out := kmsg.NewCreateTopicsResponseTopic()
@@ -115,7 +82,7 @@ func (s *session) createTopics(r *kmsg.CreateTopicsRequest, response *kmsg.Creat
 }
 
 func (s *session) describeCreated(t *cluster.Topic, withConfigs bool, out *kmsg.CreateTopicsResponseTopic) {
-	out.TopicID, out.NumPartitions, out.ReplicationFactor = t.ID, t.Partitions, 1
+	out.TopicID, out.NumPartitions, out.ReplicationFactor = t.ID, t.Partitions, int16(t.Factor)
 	if out.ConfigErrorCode = refusal.Code(s.authorize(opDescribeConfigs, onTopic, t.Name)); out.ConfigErrorCode != 0 || !withConfigs {
 		return
 	}
@@ -132,10 +99,10 @@ func (s *session) newTopic(rt *kmsg.CreateTopicsRequestTopic, taken map[string]s
 		return nil, err
 	}
 	switch other := taken[cluster.CollisionKey(rt.Topic)]; {
-	case cluster.Reserved(rt.Topic):
-		return nil, refusal.New(kerr.InvalidTopicException, "Topic name '%s' is reserved for the broker's own state.", rt.Topic)
 	case other == rt.Topic:
 		return nil, refusal.New(kerr.TopicAlreadyExists, "Topic '%s' already exists.", rt.Topic)
+	case cluster.Reserved(rt.Topic):
+		return nil, refusal.New(kerr.InvalidTopicException, "Topic name '%s' is reserved for the broker's own state.", rt.Topic)
 	case other != "":
 		return nil, refusal.New(kerr.InvalidTopicException, "Topic '%s' collides with existing topic: %s", rt.Topic, other)
 	}
@@ -146,65 +113,95 @@ func (s *session) newTopic(rt *kmsg.CreateTopicsRequestTopic, taken map[string]s
 		}
 		t.Configs[c.Name] = *c.Value
 	}
-	err := checkTopicSettings(t.Configs)
-	if err == nil {
-		t.Partitions, err = s.partitionCount(rt)
-	}
-	return t, err
+	return t, checkTopicSettings(t.Configs)
 }
 
-func (s *session) partitionCount(rt *kmsg.CreateTopicsRequestTopic) (int32, error) {
-	assigned := int32(len(rt.ReplicaAssignment))
+// layOut sets a new topic's size, and returns the replicas that the request chose, if it did.
+func (s *session) layOut(t *cluster.Topic, rt *kmsg.CreateTopicsRequestTopic) ([][]int32, error) {
+	nodes := len(s.metadata().Nodes)
 	switch {
-	case assigned > 0 && (rt.NumPartitions != -1 || rt.ReplicationFactor != -1):
-		return 0, refusal.New(kerr.InvalidRequest, "With a replica assignment, the partition count and replication factor must be -1.")
-	case assigned > 0:
-		seen := map[int32]bool{}
-		for _, a := range rt.ReplicaAssignment {
-			if a.Partition < 0 || a.Partition >= assigned || seen[a.Partition] || !slices.Equal(a.Replicas, thisNode) {
-				return 0, errAssignment
-			}
-			seen[a.Partition] = true
-		}
-		return assigned, nil
+	case len(rt.ReplicaAssignment) > 0:
+		return s.assigned(t, rt)
 	case rt.ReplicationFactor == 0 || rt.ReplicationFactor < -1:
-		return 0, refusal.New(kerr.InvalidReplicationFactor, "Replication factor must be larger than 0, or -1 to use the default value.")
+		return nil, refusal.New(kerr.InvalidReplicationFactor, "Replication factor must be larger than 0, or -1 to use the default value.")
 	case rt.NumPartitions == 0 || rt.NumPartitions < -1:
-		return 0, refusal.New(kerr.InvalidPartitions, "Number of partitions was set to an invalid non-positive value.")
-	case rt.ReplicationFactor > 1 && !s.limits.Bool("replication.factor.ignore"):
-		return 0, refusal.New(kerr.InvalidReplicationFactor, "Replication factor %d needs more than this one broker. "+
-			"Ask for 1, or start the broker with the setting replication.factor.ignore=true.", rt.ReplicationFactor)
-	case rt.NumPartitions == -1:
-		return int32(s.limits.Int("num.partitions")), nil
+		return nil, refusal.New(kerr.InvalidPartitions, "Number of partitions was set to an invalid non-positive value.")
+	case int(rt.ReplicationFactor) > nodes && !s.limits.Bool("replication.factor.ignore"):
+		return nil, refusal.New(kerr.InvalidReplicationFactor, "Replication factor %d is more than the %d broker(s) that there are. "+
+			"Ask for fewer, or start the broker with the setting replication.factor.ignore=true.", rt.ReplicationFactor, nodes)
 	}
-	return rt.NumPartitions, nil
+	t.Partitions = cmp.Or(max(rt.NumPartitions, 0), int32(s.limits.Int("num.partitions")))
+	t.Factor = min(cmp.Or(max(int(rt.ReplicationFactor), 0), int(s.limits.Int("default.replication.factor"))), nodes)
+	return nil, nil
 }
 
-var errAssignment = refusal.New(kerr.InvalidReplicaAssignment, "An assignment must give each new partition, once, to broker %d alone.", nodeID)
+func (s *session) assigned(t *cluster.Topic, rt *kmsg.CreateTopicsRequestTopic) ([][]int32, error) {
+	if rt.NumPartitions != -1 || rt.ReplicationFactor != -1 {
+		return nil, refusal.New(kerr.InvalidRequest, "With a replica assignment, the partition count and replication factor must be -1.")
+	}
+	assignment := make([][]int32, len(rt.ReplicaAssignment))
+	t.Partitions, t.Factor = int32(len(assignment)), len(rt.ReplicaAssignment[0].Replicas)
+	for _, a := range rt.ReplicaAssignment {
+		if a.Partition >= 0 && a.Partition < t.Partitions {
+			assignment[a.Partition] = a.Replicas
+		}
+	}
+	return assignment, s.checkAssignment(assignment, len(assignment), t.Factor)
+}
+
+func (s *session) checkAssignment(assignment [][]int32, partitions, factor int) error {
+	errShape := refusal.New(kerr.InvalidReplicaAssignment, "An assignment must list each of the %d new partition(s) once, with %d replica(s).", partitions, factor)
+	if len(assignment) != partitions {
+		return errShape
+	}
+	for _, replicas := range assignment {
+		if len(replicas) != factor {
+			return errShape
+		}
+		if err := checkReplicas(s.metadata(), replicas); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 func (s *session) createPartitions(r *kmsg.CreatePartitionsRequest, response *kmsg.CreatePartitionsResponse) {
 	twice := repeated(r.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic })
 	var room partitionRoom
 	errs := s.change(len(r.Topics), r.ValidateOnly, func(i int) planned {
-		rt := r.Topics[i]
-		t, err := s.topicNamed(opAlter, rt.Topic)
-		elsewhere := func(a kmsg.CreatePartitionsRequestTopicAssignment) bool { return !slices.Equal(a.Replicas, thisNode) }
-		switch {
-		case twice[rt.Topic]:
+		if room.counted = room.counted && i > 0; twice[r.Topics[i].Topic] {
 			return planned{err: errRepeated}
-		case err != nil:
-			return planned{err: err}
-		case rt.Count <= t.Partitions:
-			return planned{err: refusal.New(kerr.InvalidPartitions, "Topic already has %d partition(s); %d would not be an increase.", t.Partitions, rt.Count)}
-		case rt.Assignment != nil && (int32(len(rt.Assignment)) != rt.Count-t.Partitions || slices.ContainsFunc(rt.Assignment, elsewhere)):
-			return planned{err: errAssignment}
 		}
-		grown := *t.Topic
-		grown.Partitions = rt.Count
-		return planTopic(&grown, room.take(s, rt.Count-t.Partitions))
+		return s.planGrowth(&r.Topics[i], &room)
 	})
 	for i, err := range errs {
 		response.Topics = append(response.Topics,
 			kmsg.CreatePartitionsResponseTopic{Topic: r.Topics[i].Topic, ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err)})
 	}
+}
+
+func (s *session) planGrowth(rt *kmsg.CreatePartitionsRequestTopic, room *partitionRoom) planned {
+	t, err := s.topicNamed(opAlter, rt.Topic)
+	if err == nil {
+		err = t.open(0)
+	}
+	if err != nil {
+		return planned{err: err}
+	}
+	if rt.Count <= t.Partitions {
+		return planned{err: refusal.New(kerr.InvalidPartitions, "Topic already has %d partition(s); %d would not be an increase.", t.Partitions, rt.Count)}
+	}
+	grown := *t.Topic
+	grown.Partitions, grown.Factor = rt.Count, cmp.Or(len(t.placements[0].Target), len(t.placements[0].Replicas))
+	command := cluster.Command{Topic: &grown}
+	for _, a := range rt.Assignment {
+		command.Assignment = append(command.Assignment, a.Replicas)
+	}
+	if rt.Assignment != nil {
+		err = s.checkAssignment(command.Assignment, int(rt.Count-t.Partitions), grown.Factor)
+	}
+	if err == nil {
+		err = room.take(s, rt.Count-t.Partitions)
+	}
+	return planned{[]cluster.Command{command}, err}
 }

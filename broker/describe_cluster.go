@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"path/filepath"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -17,23 +18,34 @@ func (s *session) describeCluster(r *kmsg.DescribeClusterRequest, response *kmsg
 		response.ErrorCode = kerr.MismatchedEndpointType.Code
 		return
 	}
-	host, port := s.advertised()
-	response.ClusterID, response.ControllerID = s.metadata().Identity.ID, nodeID
-	response.Brokers = []kmsg.DescribeClusterResponseBroker{{NodeID: nodeID, Host: host, Port: port}}
+	state := s.metadata()
+	response.ClusterID, response.ControllerID = state.Identity.ID, s.controller()
+	for _, n := range s.liveNodes() {
+		response.Brokers = append(response.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: n.ID, Host: n.Host, Port: n.Port})
+	}
+	for _, id := range state.NodeIDs() {
+		if n := state.Nodes[id]; r.IncludeFencedBrokers && !state.Live(id) {
+			response.Brokers = append(response.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: id, Host: n.Host, Port: n.Port, IsFenced: true})
+		}
+	}
 	response.ClusterAuthorizedOperations = s.allowedOperations(r.IncludeClusterAuthorizedOperations, onCluster, cluster.ClusterResource)
 }
 
 func (s *session) findCoordinator(r *kmsg.FindCoordinatorRequest, response *kmsg.FindCoordinatorResponse) {
+	nodes, leader := s.liveNodes(), s.metadata().Placements[cluster.StateTopic][0].Leader
+	at := slices.IndexFunc(nodes, func(n cluster.Node) bool { return n.ID == leader })
 	find := func(key string) kmsg.FindCoordinatorResponseCoordinator {
 		var err error = kerr.InvalidRequest
 		if on := map[int8]*resource{0: onGroup, 1: onTransaction}[r.CoordinatorType]; on != nil {
 			err = s.authorize(opDescribe, on, key)
 		}
+		if err == nil && at < 0 {
+			err = kerr.CoordinatorNotAvailable
+		}
 		if err != nil {
 			return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1, ErrorCode: refusal.Code(err)}
 		}
-		host, port := s.advertised()
-		return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: nodeID, Host: host, Port: port}
+		return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: leader, Host: nodes[at].Host, Port: nodes[at].Port}
 	}
 	for _, key := range r.CoordinatorKeys {
 		response.Coordinators = append(response.Coordinators, find(key))
@@ -42,11 +54,6 @@ func (s *session) findCoordinator(r *kmsg.FindCoordinatorRequest, response *kmsg
 		c := find(r.CoordinatorKey)
 		response.ErrorCode, response.NodeID, response.Host, response.Port = c.ErrorCode, c.NodeID, c.Host, c.Port
 	}
-}
-
-// listPartitionReassignments has none to list on one node. kafka-topics asks when it describes.
-func (s *session) listPartitionReassignments(_ *kmsg.ListPartitionReassignmentsRequest, response *kmsg.ListPartitionReassignmentsResponse) {
-	response.ErrorCode = refusal.Code(s.authorizeCluster(opDescribe))
 }
 
 func (s *session) describeLogDirs(r *kmsg.DescribeLogDirsRequest, response *kmsg.DescribeLogDirsResponse) {
@@ -66,9 +73,9 @@ func (s *session) describeLogDirs(r *kmsg.DescribeLogDirsRequest, response *kmsg
 	v := s.view.Load()
 	for _, name := range v.TopicNames() {
 		out := kmsg.DescribeLogDirsResponseDirTopic{Topic: name}
-		for p, l := range v.byName[name].logs {
-			if r.Topics == nil || wanted[name][int32(p)] {
-				out.Partitions = append(out.Partitions, kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: int32(p), Size: l.Size()})
+		for p, replica := range v.byName[name].replicas {
+			if replica != nil && (r.Topics == nil || wanted[name][int32(p)]) {
+				out.Partitions = append(out.Partitions, kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: int32(p), Size: replica.Log.Size()})
 			}
 		}
 		if len(out.Partitions) > 0 {

@@ -51,11 +51,12 @@ func (s *session) settingsOf(kind kmsg.ConfigResourceType, name string) ([]descr
 }
 
 func (s *session) checkBrokerResource(op kmsg.ACLOperation, kind kmsg.ConfigResourceType, name string) error {
-	switch {
+	id, err := strconv.ParseInt(name, 10, 32)
+	switch _, known := s.metadata().Nodes[int32(id)]; {
 	case kind != kmsg.ConfigResourceTypeBroker:
 		return refusal.New(kerr.InvalidRequest, "Only topics and the broker have configs here.")
-	case name != "" && name != strconv.Itoa(nodeID):
-		return refusal.New(kerr.InvalidRequest, "Unexpected broker id: expected %d or an empty string, but received %s", nodeID, name)
+	case name != "" && (err != nil || !known || name != strconv.FormatInt(id, 10)):
+		return refusal.New(kerr.InvalidRequest, "Unexpected broker id: expected one of %v or an empty string, but received %s", s.metadata().NodeIDs(), name)
 	}
 	return s.authorizeCluster(op)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"lifeboat/broker/cluster"
 	"lifeboat/broker/refusal"
 )
 
@@ -24,10 +25,7 @@ func distinct(names []string) []string {
 func (s *session) describeGroups(r *kmsg.DescribeGroupsRequest, response *kmsg.DescribeGroupsResponse) {
 	for _, id := range distinct(r.Groups) {
 		out := kmsg.DescribeGroupsResponseGroup{Group: id, AuthorizedOperations: s.allowedOperations(r.IncludeAuthorizedOperations, onGroup, id)}
-		err := s.authorize(opDescribe, onGroup, id)
-		if err == nil {
-			err = s.groups.DescribeClassic(&out)
-		}
+		err := s.consult(s.authorize(opDescribe, onGroup, id), func(c *seat) error { return c.groups.DescribeClassic(&out) })
 		if errors.Is(err, kerr.GroupIDNotFound) {
 			if out.State = "Dead"; r.Version < 6 {
 				err = nil
@@ -42,10 +40,7 @@ func (s *session) consumerGroupDescribe(r *kmsg.ConsumerGroupDescribeRequest, re
 	hidden := func(t kmsg.AssignmentTopicPartition) bool { return !s.maySee(t.Topic) }
 	for _, id := range distinct(r.Groups) {
 		out := kmsg.ConsumerGroupDescribeResponseGroup{Group: id, AuthorizedOperations: s.allowedOperations(r.IncludeAuthorizedOperations, onGroup, id)}
-		err := s.namedGroup(opDescribe, id)
-		if err == nil {
-			err = s.groups.DescribeConsumers(&out)
-		}
+		err := s.consult(s.namedGroup(opDescribe, id), func(c *seat) error { return c.groups.DescribeConsumers(&out) })
 		for _, m := range out.Members {
 			if slices.ContainsFunc(slices.Concat(m.Assignment.TopicPartitions, m.TargetAssignment.TopicPartitions), hidden) {
 				out.Members, err = nil, kerr.TopicAuthorizationFailed
@@ -56,12 +51,29 @@ func (s *session) consumerGroupDescribe(r *kmsg.ConsumerGroupDescribeRequest, re
 	}
 }
 
+// listingCode answers a listing on a node without coordinators. Clients ask
+// every node, so having nothing to list is no error, unless no node could.
+func (s *session) listingCode(err error) int16 {
+	if !errors.Is(err, kerr.NotCoordinator) {
+		return refusal.Code(err)
+	}
+	if s.metadata().Placements[cluster.StateTopic][0].Leader == cluster.NoLeader {
+		return kerr.CoordinatorNotAvailable.Code
+	}
+	return 0
+}
+
 func (s *session) listGroups(r *kmsg.ListGroupsRequest, response *kmsg.ListGroupsResponse) {
 	passes := func(filter []string, value string) bool {
 		return len(filter) == 0 || slices.ContainsFunc(filter, func(want string) bool { return strings.EqualFold(strings.TrimSpace(want), value) })
 	}
 	seesAll := s.authorizeCluster(opDescribe) == nil
-	for _, g := range s.groups.List() {
+	c, err := s.coordinator()
+	if err != nil {
+		response.ErrorCode = s.listingCode(err)
+		return
+	}
+	for _, g := range c.groups.List() {
 		if passes(r.StatesFilter, g.State) && passes(r.TypesFilter, g.Type) && (seesAll || s.authorize(opDescribe, onGroup, g.ID) == nil) {
 			response.Groups = append(response.Groups, kmsg.ListGroupsResponseGroup{Group: g.ID, ProtocolType: g.ProtocolType, GroupState: g.State, GroupType: g.Type})
 		}
@@ -70,10 +82,7 @@ func (s *session) listGroups(r *kmsg.ListGroupsRequest, response *kmsg.ListGroup
 
 func (s *session) deleteGroups(r *kmsg.DeleteGroupsRequest, response *kmsg.DeleteGroupsResponse) {
 	for _, id := range distinct(r.Groups) {
-		err := s.authorize(opDelete, onGroup, id)
-		if err == nil {
-			err = s.groups.Delete(id)
-		}
-		response.Groups = append(response.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: refusal.Code(s.durably(err))})
+		err := s.coordinate(s.authorize(opDelete, onGroup, id), func(c *seat) error { return c.groups.Delete(id) })
+		response.Groups = append(response.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: refusal.Code(err)})
 	}
 }

@@ -16,12 +16,14 @@ import (
 func (s *session) describeTransactions(r *kmsg.DescribeTransactionsRequest, response *kmsg.DescribeTransactionsResponse) {
 	for _, id := range distinct(r.TransactionalIDs) {
 		out := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, StartTimestamp: -1}
-		state, found := s.txns.Describe(id)
-		if err := s.authorize(opDescribe, onTransaction, id); err != nil {
-			out.ErrorCode, state = refusal.Code(err), txn.State{}
-		} else if !found {
-			out.ErrorCode = kerr.TransactionalIDNotFound.Code
-		}
+		var state txn.State
+		out.ErrorCode = refusal.Code(s.consult(s.authorize(opDescribe, onTransaction, id), func(c *seat) error {
+			var found bool
+			if state, found = c.txns.Describe(id); !found {
+				return kerr.TransactionalIDNotFound
+			}
+			return nil
+		}))
 		out.State, out.TimeoutMillis = string(state.Status), int32(state.Timeout.Milliseconds())
 		out.ProducerID, out.ProducerEpoch = state.Producer.ID, state.Producer.Epoch
 		if !state.Started.IsZero() {
@@ -46,7 +48,12 @@ func (s *session) listTransactions(r *kmsg.ListTransactionsRequest, response *km
 		return
 	}
 	pattern.Longest()
-	for _, state := range s.txns.List() {
+	c, err := s.coordinator()
+	if err != nil {
+		response.ErrorCode = s.listingCode(err)
+		return
+	}
+	for _, state := range c.txns.List() {
 		switch {
 		case len(r.StateFilters) > 0 && !slices.Contains(r.StateFilters, string(state.Status)):
 		case len(r.ProducerIDFilters) > 0 && !slices.Contains(r.ProducerIDFilters, state.Producer.ID):
@@ -65,10 +72,12 @@ func (s *session) describeProducers(r *kmsg.DescribeProducersRequest, response *
 		t, err := s.topicNamed(opRead, rt.Topic)
 		for _, p := range rt.Partitions {
 			one := kmsg.DescribeProducersResponseTopicPartition{Partition: p, ErrorCode: refusal.Code(err)}
-			if err == nil && !t.has(p) {
-				one.ErrorCode = kerr.UnknownTopicOrPartition.Code
-			} else if err == nil && len(t.logs) > 0 {
-				for _, active := range t.logs[p].Producers() {
+			if err == nil {
+				_, unled := t.readable(p, -1)
+				one.ErrorCode = refusal.Code(unled)
+			}
+			if one.ErrorCode == 0 && t.replicas[p] != nil {
+				for _, active := range t.replicas[p].Log.Producers() {
 					one.ActiveProducers = append(one.ActiveProducers, kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
 						ProducerID: active.ID, ProducerEpoch: int32(active.Epoch), LastSequence: active.LastSequence,
 						LastTimestamp: active.LastTime, CurrentTxnStartOffset: active.OpenSince,

@@ -33,7 +33,7 @@ func (s *session) fetch(r *kmsg.FetchRequest) reply {
 		for i := range rt.Partitions {
 			part := fetched{asked: &rt.Partitions[i], err: err}
 			if err == nil {
-				part.reader, part.err = s.readable(t, part.asked.Partition, part.asked.CurrentLeaderEpoch)
+				part.reader, part.err = t.readable(part.asked.Partition, part.asked.CurrentLeaderEpoch)
 			}
 			parts = append(parts, part)
 		}
@@ -44,7 +44,7 @@ func (s *session) fetch(r *kmsg.FetchRequest) reply {
 		}
 	}()
 	if !s.collect(r, parts) && r.MaxWaitMillis > 0 {
-		s.await(r, parts)
+		s.linger(r, parts)
 	}
 	s.hangUp = s.sendFetched(r, parts)
 	return reply{}
@@ -70,8 +70,8 @@ func (s *session) collect(r *kmsg.FetchRequest, parts []fetched) bool {
 	return urgent || total >= int64(r.MinBytes)
 }
 
-// await collects again whenever a partition moves, until there is enough or time is up.
-func (s *session) await(r *kmsg.FetchRequest, parts []fetched) {
+// linger collects again whenever a partition moves, until there is enough or time is up.
+func (s *session) linger(r *kmsg.FetchRequest, parts []fetched) {
 	if s.wake == nil {
 		s.wake = make(chan struct{}, 1)
 	}

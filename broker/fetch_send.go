@@ -109,6 +109,7 @@ func (s *session) sendFetched(r *kmsg.FetchRequest, parts []fetched) error {
 		size += sp.records.Size()
 	}
 	binary.BigEndian.PutUint32(e.buf, uint32(size))
+	s.counters.bytesOut.Add(size)
 	sent := 0
 	for _, sp := range e.splices {
 		if err := s.write(e.buf[sent:sp.at]); err != nil {

@@ -70,11 +70,18 @@ func onDisk(t *testing.T, dir string, settings ...string) *fixture {
 	return attach(t, must(Start(config)), logs)
 }
 
+// attach connects to a broker and stops it with the test.
 func attach(t *testing.T, b *Broker, logs *logBuffer) *fixture {
+	t.Helper()
+	f := connect(t, b, logs)
+	t.Cleanup(f.stop)
+	return f
+}
+
+func connect(t *testing.T, b *Broker, logs *logBuffer) *fixture {
 	t.Helper()
 	f := &fixture{Broker: b, t: t, logs: logs, client: must(kafkaclient.New(kafkaclient.Config{Brokers: []string{b.Addr()}}))}
 	f.conn = must(f.client.Dial(t.Context(), b.Addr()))
-	t.Cleanup(f.stop)
 	return f
 }
 
@@ -136,12 +143,6 @@ func ask[Response kmsg.Response](f *fixture, request kmsg.Request, version ...in
 	return typed
 }
 
-func (f *fixture) kgo(options ...kgo.Opt) *kgo.Client {
-	client := must(kgo.NewClient(append(options, kgo.SeedBrokers(f.Addr()), kgo.FetchMaxWait(100*time.Millisecond))...))
-	f.t.Cleanup(client.Close)
-	return client
-}
-
 // create makes a topic. Configs are pairs of name and value.
 func (f *fixture) create(name string, partitions int32, configs ...string) {
 	f.t.Helper()
@@ -170,7 +171,7 @@ func sequenced(b batch.Batch, id int64, epoch int16, sequence int32, flags batch
 }
 
 func produceRequest(topic string, partition int32, records []byte) *kmsg.ProduceRequest {
-	return &kmsg.ProduceRequest{Acks: -1, Topics: []kmsg.ProduceRequestTopic{
+	return &kmsg.ProduceRequest{Acks: -1, TimeoutMillis: 60_000, Topics: []kmsg.ProduceRequestTopic{
 		{Topic: topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: records}}},
 	}}
 }

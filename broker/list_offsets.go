@@ -22,7 +22,7 @@ func (s *session) listOffsets(r *kmsg.ListOffsetsRequest, response *kmsg.ListOff
 			if times[[2]any{rt.Topic, rp.Partition}] > 1 {
 				err = kerr.InvalidRequest
 			} else if err == nil {
-				err = s.listOffset(r, t, rp, &result)
+				err = listOffset(r, t, rp, &result)
 			}
 			result.Partition, result.ErrorCode = rp.Partition, refusal.Code(err)
 			out.Partitions = append(out.Partitions, result)
@@ -31,11 +31,17 @@ func (s *session) listOffsets(r *kmsg.ListOffsetsRequest, response *kmsg.ListOff
 	}
 }
 
-func (s *session) listOffset(r *kmsg.ListOffsetsRequest, t *topic, rp kmsg.ListOffsetsRequestTopicPartition, out *kmsg.ListOffsetsResponseTopicPartition) error {
+func listOffset(r *kmsg.ListOffsetsRequest, t *topic, rp kmsg.ListOffsetsRequestTopicPartition, out *kmsg.ListOffsetsResponseTopicPartition) error {
 	const latest, earliest, earliestLocal = -1, -2, -4
-	p, err := s.readable(t, rp.Partition, rp.CurrentLeaderEpoch)
+	p, err := t.readable(rp.Partition, rp.CurrentLeaderEpoch)
 	if err != nil {
 		return err
+	}
+	if !p.Settled() && rp.Timestamp != earliest { // its end may be below one that the last leader gave
+		if r.Version < 5 {
+			return kerr.LeaderNotAvailable
+		}
+		return kerr.OffsetNotAvailable
 	}
 	w := p.Watermarks()
 	end, offset, timestamp := w.End, int64(-1), int64(-1)
@@ -44,7 +50,7 @@ func (s *session) listOffset(r *kmsg.ListOffsetsRequest, t *topic, rp kmsg.ListO
 	}
 	switch {
 	case rp.Timestamp == latest:
-		out.Offset, out.LeaderEpoch = end, s.store.LeaderEpoch()
+		out.Offset, out.LeaderEpoch = end, t.placements[rp.Partition].LeaderEpoch
 		return nil
 	case rp.Timestamp == earliest, rp.Timestamp == earliestLocal && r.Version >= 8:
 		out.Offset, out.LeaderEpoch = w.Start, p.EpochAt(w.Start)
@@ -70,7 +76,7 @@ func (s *session) offsetForLeaderEpoch(r *kmsg.OffsetForLeaderEpochRequest, resp
 			result, err := kmsg.NewOffsetForLeaderEpochResponseTopicPartition(), topicErr
 			var p reader
 			if err == nil {
-				p, err = s.readable(t, rp.Partition, rp.CurrentLeaderEpoch)
+				p, err = t.readable(rp.Partition, rp.CurrentLeaderEpoch)
 			}
 			if err == nil {
 				result.LeaderEpoch, result.EndOffset = p.EpochEnd(rp.LeaderEpoch)

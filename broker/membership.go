@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -24,70 +25,72 @@ func (s *session) client() group.Client { return group.Client{ID: s.clientID, Ho
 // settle commits a change of membership before its member hears of it. Failure
 // is not passed on, so that groups go on reading while the disk is full; the
 // worst that a crash can then cause is one more rebalance.
-func (s *session) settle() { _ = s.store.Commit() }
+func (c *seat) settle() { _ = c.durably(nil) }
+
+// receive waits for a group's answer for as long as this node coordinates it.
+func receive[Response any](c *seat, answer <-chan *Response, into *Response) error {
+	select {
+	case response := <-answer:
+		*into = *response
+		return nil
+	case <-c.ctx.Done():
+		return kerr.NotCoordinator
+	}
+}
 
 func (s *session) joinGroup(r *kmsg.JoinGroupRequest, response *kmsg.JoinGroupResponse) {
-	if err := s.namedGroup(opRead, r.Group); err != nil {
+	if err := s.consult(s.namedGroup(opRead, r.Group), func(c *seat) error {
+		return receive(c, c.groups.Join(r, s.client(), time.Now()), response)
+	}); err != nil {
 		response.ErrorCode, response.MemberID = refusal.Code(err), r.MemberID
-		return
-	}
-	select {
-	case answer := <-s.groups.Join(r, s.client(), time.Now()):
-		*response = *answer
-	case <-s.ctx.Done():
-		response.ErrorCode = kerr.CoordinatorNotAvailable.Code
 	}
 }
 
 func (s *session) syncGroup(r *kmsg.SyncGroupRequest, response *kmsg.SyncGroupResponse) {
-	if response.ErrorCode = refusal.Code(s.namedGroup(opRead, r.Group)); response.ErrorCode != 0 {
-		return
-	}
-	select {
-	case answer := <-s.groups.Sync(r, time.Now()):
-		*response = *answer
-		s.settle()
-	case <-s.ctx.Done():
-		response.ErrorCode = kerr.CoordinatorNotAvailable.Code
+	if err := s.consult(s.namedGroup(opRead, r.Group), func(c *seat) error {
+		defer c.settle()
+		return receive(c, c.groups.Sync(r, time.Now()), response)
+	}); errors.Is(err, kerr.CoordinatorLoadInProgress) {
+		response.ErrorCode = kerr.RebalanceInProgress.Code // older clients do not expect the other here
+	} else if err != nil {
+		response.ErrorCode = refusal.Code(err)
 	}
 }
 
 func (s *session) heartbeat(r *kmsg.HeartbeatRequest, response *kmsg.HeartbeatResponse) {
-	err := s.namedGroup(opRead, r.Group)
-	if err == nil {
-		err = s.groups.Heartbeat(r, time.Now())
+	err := s.consult(s.namedGroup(opRead, r.Group), func(c *seat) error { return c.groups.Heartbeat(r, time.Now()) })
+	if !errors.Is(err, kerr.CoordinatorLoadInProgress) { // the member gets a full session once the group is loaded
+		response.ErrorCode = refusal.Code(err)
 	}
-	response.ErrorCode = refusal.Code(err)
 }
 
 func (s *session) leaveGroup(r *kmsg.LeaveGroupRequest, response *kmsg.LeaveGroupResponse) {
-	if response.ErrorCode = refusal.Code(s.namedGroup(opRead, r.Group)); response.ErrorCode != 0 {
-		return
-	}
-	if r.Version < 3 {
-		response.ErrorCode = refusal.Code(s.groups.Leave(r.Group, r.MemberID, nil, time.Now()))
-	}
-	for _, m := range r.Members {
-		err := s.groups.Leave(r.Group, m.MemberID, m.InstanceID, time.Now())
-		response.Members = append(response.Members, kmsg.LeaveGroupResponseMember{MemberID: m.MemberID, InstanceID: m.InstanceID, ErrorCode: refusal.Code(err)})
-	}
-	s.settle()
+	response.ErrorCode = refusal.Code(s.consult(s.namedGroup(opRead, r.Group), func(c *seat) error {
+		defer c.settle()
+		if r.Version < 3 {
+			return c.groups.Leave(r.Group, r.MemberID, nil, time.Now())
+		}
+		for _, m := range r.Members {
+			err := c.groups.Leave(r.Group, m.MemberID, m.InstanceID, time.Now())
+			response.Members = append(response.Members, kmsg.LeaveGroupResponseMember{MemberID: m.MemberID, InstanceID: m.InstanceID, ErrorCode: refusal.Code(err)})
+		}
+		return nil
+	}))
 }
 
 func (s *session) consumerGroupHeartbeat(r *kmsg.ConsumerGroupHeartbeatRequest, response *kmsg.ConsumerGroupHeartbeatResponse) {
-	err := s.authorize(opRead, onGroup, r.Group)
-	if err == nil && slices.ContainsFunc(r.SubscribedTopicNames, func(name string) bool { return !s.maySee(name) }) {
-		err = kerr.TopicAuthorizationFailed
+	denial := s.authorize(opRead, onGroup, r.Group)
+	if denial == nil && slices.ContainsFunc(r.SubscribedTopicNames, func(name string) bool { return !s.maySee(name) }) {
+		denial = kerr.TopicAuthorizationFailed
 	}
-	var answer *kmsg.ConsumerGroupHeartbeatResponse
-	if err == nil {
-		answer, err = s.groups.ConsumerHeartbeat(r, s.client(), s.maySee, time.Now())
-	}
-	if err != nil {
-		response.ErrorCode, response.ErrorMessage = refusal.Of(err)
-		return
-	}
-	if *response = *answer; answer.Assignment != nil || answer.MemberEpoch != r.MemberEpoch || r.MemberEpoch < 0 {
-		s.settle()
-	}
+	response.ErrorCode, response.ErrorMessage = refusal.Of(s.consult(denial, func(c *seat) error {
+		answer, err := c.groups.ConsumerHeartbeat(r, s.client(), s.maySee, time.Now())
+		if err != nil {
+			return err
+		}
+		if *response = *answer; answer.Assignment != nil || answer.MemberEpoch != r.MemberEpoch || r.MemberEpoch < 0 {
+			c.settle()
+		}
+		return nil
+	}))
 }

@@ -12,12 +12,11 @@ import (
 	"lifeboat/broker/refusal"
 )
 
-var thisNode = []int32{nodeID}
-
 func (s *session) describeMetadata(r *kmsg.MetadataRequest, response *kmsg.MetadataResponse) {
-	host, port := s.advertised()
-	response.Brokers = []kmsg.MetadataResponseBroker{{NodeID: nodeID, Host: host, Port: port}}
-	response.ClusterID, response.ControllerID = new(s.metadata().Identity.ID), nodeID
+	for _, n := range s.liveNodes() {
+		response.Brokers = append(response.Brokers, kmsg.MetadataResponseBroker{NodeID: n.ID, Host: n.Host, Port: n.Port})
+	}
+	response.ClusterID, response.ControllerID = new(s.metadata().Identity.ID), s.controller()
 	response.AuthorizedOperations = s.allowedOperations(r.IncludeClusterAuthorizedOperations, onCluster, cluster.ClusterResource)
 	asked := r.Topics
 	var notCreated map[string]error
@@ -60,12 +59,24 @@ func (s *session) visibleTopics() []string {
 }
 
 func (s *session) describeTopic(t *topic, withOperations bool, out *kmsg.MetadataResponseTopic) {
-	out.Topic, out.TopicID = &t.Name, t.ID
+	out.Topic, out.TopicID, out.IsInternal = &t.Name, t.ID, t.internal()
 	out.AuthorizedOperations = s.allowedOperations(withOperations, onTopic, t.Name)
 	out.Partitions = make([]kmsg.MetadataResponseTopicPartition, t.Partitions)
 	for p := range t.Partitions {
-		out.Partitions[p] = kmsg.MetadataResponseTopicPartition{Partition: p, Leader: nodeID, LeaderEpoch: s.store.LeaderEpoch(), Replicas: thisNode, ISR: thisNode}
+		out.Partitions[p] = s.describePartition(t, p)
 	}
+}
+
+func (s *session) describePartition(t *topic, index int32) kmsg.MetadataResponseTopicPartition {
+	p := &t.placements[index]
+	out := kmsg.MetadataResponseTopicPartition{Partition: index, Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR}
+	if len(p.ISR) < len(p.Replicas) {
+		out.OfflineReplicas = slices.DeleteFunc(slices.Clone(p.Replicas), s.metadata().Live)
+	}
+	if p.Leader == cluster.NoLeader {
+		out.ErrorCode = kerr.LeaderNotAvailable.Code
+	}
+	return out
 }
 
 // autoCreate creates the topics that do not exist, and says why for those that it could not.
@@ -85,7 +96,9 @@ func (s *session) autoCreate(asked []kmsg.MetadataRequestTopic) map[string]error
 	s.createTopics(&create, &created)
 	failures := map[string]error{}
 	for _, t := range created.Topics {
-		if t.ErrorCode != kerr.TopicAlreadyExists.Code {
+		if t.ErrorCode == kerr.RequestTimedOut.Code {
+			failures[t.Topic] = kerr.LeaderNotAvailable
+		} else if t.ErrorCode != kerr.TopicAlreadyExists.Code {
 			failures[t.Topic] = kerr.ErrorForCode(t.ErrorCode)
 		}
 	}
@@ -116,10 +129,11 @@ func (s *session) describeTopicPartitions(r *kmsg.DescribeTopicPartitionsRequest
 		out := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, AuthorizedOperations: s.allowedOperations(true, onTopic, name)}
 		t, err := s.topicNamed(opDescribe, name)
 		if out.ErrorCode = refusal.Code(err); err == nil {
-			for out.TopicID = t.ID; t.has(p) && room > 0; p, room = p+1, room-1 {
+			for out.TopicID, out.IsInternal = t.ID, t.internal(); t.has(p) && room > 0; p, room = p+1, room-1 {
+				d := s.describePartition(t, p)
 				out.Partitions = append(out.Partitions, kmsg.DescribeTopicPartitionsResponseTopicPartition{
-					Partition: p, LeaderID: nodeID, LeaderEpoch: s.store.LeaderEpoch(), Replicas: thisNode, ISR: thisNode,
-					EligibleLeaderReplicas: []int32{}, LastKnownELR: []int32{},
+					Partition: p, LeaderID: d.Leader, LeaderEpoch: d.LeaderEpoch, Replicas: d.Replicas, ISR: d.ISR, OfflineReplicas: d.OfflineReplicas,
+					EligibleLeaderReplicas: append([]int32{}, t.placements[p].Eligible...), LastKnownELR: []int32{},
 				})
 			}
 		}

@@ -15,7 +15,7 @@ import (
 
 // commitOffsets hands the acceptable offsets to store, and answers for all once they are durable.
 func (s *session) commitOffsets(
-	topics []kmsg.OffsetCommitRequestTopic, byID bool, denial error, store func(map[group.Partition]group.Offset) error,
+	topics []kmsg.OffsetCommitRequestTopic, byID bool, denial error, store func(*seat, map[group.Partition]group.Offset) error,
 ) []kmsg.OffsetCommitResponseTopic {
 	offsets := map[group.Partition]group.Offset{}
 	results := make([]kmsg.OffsetCommitResponseTopic, len(topics))
@@ -39,7 +39,7 @@ func (s *session) commitOffsets(
 	if len(offsets) == 0 {
 		return results
 	}
-	code := refusal.Code(s.durably(store(offsets)))
+	code := refusal.Code(s.coordinate(nil, func(c *seat) error { return store(c, offsets) }))
 	for _, t := range results {
 		for i := range t.Partitions {
 			t.Partitions[i].ErrorCode = cmp.Or(t.Partitions[i].ErrorCode, code)
@@ -48,18 +48,10 @@ func (s *session) commitOffsets(
 	return results
 }
 
-// durably waits for a coordinator's change to be committed, unless err says that there was none.
-func (s *session) durably(err error) error {
-	if err != nil {
-		return err
-	}
-	return refusal.Unavailable(s.store.Commit())
-}
-
 func (s *session) offsetCommit(r *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse) {
 	by := group.Committer{Group: r.Group, MemberID: r.MemberID, InstanceID: r.InstanceID, Generation: r.Generation, Producer: group.NoProducer}
-	response.Topics = s.commitOffsets(r.Topics, r.Version >= 10, s.authorize(opRead, onGroup, r.Group), func(offsets map[group.Partition]group.Offset) error {
-		err := s.groups.Commit(by, offsets, time.Now())
+	response.Topics = s.commitOffsets(r.Topics, r.Version >= 10, s.authorize(opRead, onGroup, r.Group), func(c *seat, offsets map[group.Partition]group.Offset) error {
+		err := c.groups.Commit(by, offsets, time.Now())
 		if r.Version < 9 {
 			return asOldGroupError(err)
 		}
@@ -85,8 +77,8 @@ func (s *session) txnOffsetCommit(r *kmsg.TxnOffsetCommitRequest, response *kmsg
 		}
 	}
 	denial := cmp.Or(s.authorize(opWrite, onTransaction, r.TransactionalID), s.authorize(opRead, onGroup, r.Group))
-	for _, result := range s.commitOffsets(topics, false, denial, func(offsets map[group.Partition]group.Offset) error {
-		return s.commitInTransaction(r, offsets)
+	for _, result := range s.commitOffsets(topics, false, denial, func(c *seat, offsets map[group.Partition]group.Offset) error {
+		return c.commitInTransaction(r, offsets)
 	}) {
 		out := kmsg.TxnOffsetCommitResponseTopic{Topic: result.Topic}
 		for _, p := range result.Partitions {
@@ -96,12 +88,12 @@ func (s *session) txnOffsetCommit(r *kmsg.TxnOffsetCommitRequest, response *kmsg
 	}
 }
 
-func (s *session) commitInTransaction(r *kmsg.TxnOffsetCommitRequest, offsets map[group.Partition]group.Offset) error {
+func (c *seat) commitInTransaction(r *kmsg.TxnOffsetCommitRequest, offsets map[group.Partition]group.Offset) error {
 	now := time.Now()
 	by := group.Committer{Group: r.Group, MemberID: r.MemberID, InstanceID: r.InstanceID, Generation: r.Generation, Producer: r.ProducerID}
 	var groupErr error
-	err := s.txns.Write(r.TransactionalID, txn.Producer{ID: r.ProducerID, Epoch: r.ProducerEpoch}, txn.Scope{Groups: []string{r.Group}},
-		r.Version >= 5, now, func() { groupErr = s.groups.Commit(by, offsets, now) })
+	err := c.txns.Write(r.TransactionalID, txn.Producer{ID: r.ProducerID, Epoch: r.ProducerEpoch}, txn.Scope{Groups: []string{r.Group}},
+		r.Version >= 5, now, func() { groupErr = c.groups.Commit(by, offsets, now) })
 	switch {
 	case errors.Is(err, kerr.ProducerFenced):
 		return kerr.InvalidProducerEpoch
@@ -129,11 +121,11 @@ func (s *session) offsetDelete(r *kmsg.OffsetDeleteRequest, response *kmsg.Offse
 		response.Topics = append(response.Topics, out)
 	}
 	var inUse map[string]bool
-	err := s.namedGroup(opDelete, r.Group)
-	if err == nil {
-		inUse, err = s.groups.DeleteOffsets(r.Group, partitions)
-	}
-	if response.ErrorCode = refusal.Code(s.durably(err)); response.ErrorCode != 0 {
+	err := s.coordinate(s.namedGroup(opDelete, r.Group), func(c *seat) (err error) {
+		inUse, err = c.groups.DeleteOffsets(r.Group, partitions)
+		return err
+	})
+	if response.ErrorCode = refusal.Code(err); response.ErrorCode != 0 {
 		response.Topics = nil
 	}
 	for _, t := range response.Topics {

@@ -39,10 +39,10 @@ func (s *session) offsetFetch(r *kmsg.OffsetFetchRequest, response *kmsg.OffsetF
 func (s *session) fetchOffsets(r *kmsg.OffsetFetchRequest, rg kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
 	var committed map[group.Partition]group.Offset
 	var unstable map[group.Partition]bool
-	groupErr := s.authorize(opDescribe, onGroup, rg.Group)
-	if groupErr == nil {
-		committed, unstable, groupErr = s.groups.Offsets(group.Committer{Group: rg.Group, MemberID: orZero(rg.MemberID), Generation: rg.MemberEpoch})
-	}
+	groupErr := s.consult(s.authorize(opDescribe, onGroup, rg.Group), func(c *seat) (err error) {
+		committed, unstable, err = c.groups.Offsets(group.Committer{Group: rg.Group, MemberID: orZero(rg.MemberID), Generation: rg.MemberEpoch})
+		return err
+	})
 	result := kmsg.OffsetFetchResponseGroup{Group: rg.Group, ErrorCode: refusal.Code(groupErr)}
 	if groupErr != nil && r.Version >= 2 { // version 1 can only report it for each partition
 		return result

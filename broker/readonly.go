@@ -54,12 +54,12 @@ type Commit struct {
 
 // StartReadOnly serves the given topics and refuses every change to them.
 // Groups work as usual, from the given commits on, and are kept in memory.
-// config.Data and config.Fsync are not used.
+// The config's data folder, fsync and peers are not used.
 func StartReadOnly(config Config, topics []Topic, commits []Commit) (*Broker, error) {
 	if err := config.validateServing(); err != nil {
 		return nil, err
 	}
-	config.Fsync = new(false)
+	config.Fsync, config.Peers = new(false), nil
 	return start(config, disk.NewMemory(), func(b *Broker) error {
 		if err := b.supplyTopics(topics); err != nil {
 			return err
@@ -73,8 +73,8 @@ func (b *Broker) supplyTopics(topics []Topic) error {
 	ids := map[[16]byte]bool{{}: true}
 	commands := make([]cluster.Command, len(topics))
 	for i, t := range topics {
-		if b.supplied[t.Name] != nil || len(t.Partitions) == 0 {
-			return fmt.Errorf("topic %s is given twice or has no partitions", t.Name)
+		if b.supplied[t.Name] != nil || len(t.Partitions) == 0 || t.Name == cluster.StateTopic {
+			return fmt.Errorf("topic %s is given twice, has no partitions or has a reserved name", t.Name)
 		}
 		if ids[t.ID] {
 			t.ID = newID()
@@ -84,7 +84,7 @@ func (b *Broker) supplyTopics(topics []Topic) error {
 		b.supplied[t.Name], ids[t.ID] = t.Partitions, true
 		commands[i].Topic = &cluster.Topic{Name: t.Name, ID: t.ID, Partitions: int32(len(t.Partitions)), Configs: configs}
 	}
-	return b.apply(commands...)
+	return b.amend(func() []cluster.Command { return commands })
 }
 
 func (b *Broker) supplyCommits(commits []Commit) error {
@@ -96,7 +96,7 @@ func (b *Broker) supplyCommits(commits []Commit) error {
 		byGroup[c.Group][group.Partition{Topic: c.Topic, Partition: c.Partition}] = group.Offset{Offset: c.Offset, LeaderEpoch: -1, Metadata: c.Metadata}
 	}
 	for id, offsets := range byGroup {
-		if err := b.groups.Commit(group.Committer{Group: id, Generation: -1, Producer: group.NoProducer}, offsets, time.Now()); err != nil {
+		if err := b.seat.Load().groups.Commit(group.Committer{Group: id, Generation: -1, Producer: group.NoProducer}, offsets, time.Now()); err != nil {
 			return err
 		}
 	}
@@ -163,6 +163,7 @@ func (s suppliedReader) EpochEnd(epoch int32) (int32, int64) {
 	return 0, s.Watermarks().End
 }
 
+func (suppliedReader) Settled() bool           { return true }
 func (suppliedReader) EpochAt(int64) int32     { return 0 }
 func (suppliedReader) Watch(chan<- struct{})   {}
 func (suppliedReader) Unwatch(chan<- struct{}) {}

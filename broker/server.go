@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -37,7 +38,9 @@ func (b *Broker) accept() {
 		select {
 		case slots <- struct{}{}:
 			b.running.Go(func() {
+				b.counters.connections.Add(1)
 				b.serve(conn)
+				b.counters.connections.Add(-1)
 				<-slots
 			})
 		default:
@@ -92,9 +95,16 @@ func (b *Broker) serve(socket net.Conn) {
 			err = s.hangUp
 		}
 	}
-	if _, routine := errors.AsType[net.Error](err); !routine && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) && b.ctx.Err() == nil {
+	if !routine(err) && b.ctx.Err() == nil {
 		b.logger.Warn("the broker closed a connection", "client", socket.RemoteAddr(), "client_id", s.clientID, "reason", err)
 	}
+}
+
+var errNotJoined = errors.New("the node is not part of its cluster yet")
+
+func routine(err error) bool {
+	_, network := errors.AsType[net.Error](err)
+	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, errNotJoined)
 }
 
 func (s *session) disconnect() { _ = s.socket.Close() }
@@ -121,15 +131,11 @@ func (s *session) identify(user string) {
 	s.isAdmin = slices.Contains(s.config.Admins, user) || slices.Contains(s.config.Admins, s.who.Principal)
 }
 
-// advertised returns the address that this client should connect to. On a
-// wildcard address, the one that it did reach is known to work.
-func (s *session) advertised() (host string, port int32) {
-	if s.config.Advertise != "" {
-		host, port, _ = splitAddress(s.config.Advertise)
-		return host, port
-	}
-	host, port, _ = splitAddress(s.socket.LocalAddr().String())
-	if given, _, _ := splitAddress(s.config.listen()); !isUnspecified(given) {
+// advertised returns the address for clients that reached the broker at local.
+// On a wildcard address, that one is known to work.
+func (b *Broker) advertised(local string) (host string, port int32) {
+	host, port, _ = splitAddress(cmp.Or(b.config.Advertise, local))
+	if given, _, _ := splitAddress(b.config.listen()); !isUnspecified(given) && b.config.Advertise == "" {
 		host = given
 	}
 	return host, port

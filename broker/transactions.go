@@ -12,12 +12,12 @@ import (
 	"lifeboat/broker/txn"
 )
 
-// txnCode waits for the change and returns its code. PRODUCER_FENCED is newer than these requests.
-func (s *session) txnCode(err error, knowsFenced bool) int16 {
+// txnCode allows for PRODUCER_FENCED being newer than these requests.
+func txnCode(err error, knowsFenced bool) int16 {
 	if errors.Is(err, kerr.ProducerFenced) && !knowsFenced {
 		return kerr.InvalidProducerEpoch.Code
 	}
-	return refusal.Code(s.durably(err))
+	return refusal.Code(err)
 }
 
 func (s *session) namedTransaction(id string) error {
@@ -29,7 +29,7 @@ func (s *session) namedTransaction(id string) error {
 
 func (s *session) initProducerID(r *kmsg.InitProducerIDRequest, response *kmsg.InitProducerIDResponse) {
 	p, err := s.newProducer(r)
-	if response.ErrorCode = s.txnCode(err, r.Version >= 4); response.ErrorCode != 0 {
+	if response.ErrorCode = txnCode(err, r.Version >= 4); response.ErrorCode != 0 {
 		p = txn.None
 	}
 	response.ProducerID, response.ProducerEpoch = p.ID, p.Epoch
@@ -43,18 +43,20 @@ func (s *session) newProducer(r *kmsg.InitProducerIDRequest) (txn.Producer, erro
 		if err := s.authorizeCluster(kmsg.ACLOperationIdempotentWrite); err != nil && !s.metadata().AllowsSome(s.who, opWrite, onTopic.kind) {
 			return txn.None, err
 		}
-		id, err := host{s.Broker}.NewProducerID()
+		id, err := s.newProducerID()
 		return txn.Producer{ID: id}, refusal.Unavailable(err)
 	}
-	if err := s.namedTransaction(*r.TransactionalID); err != nil {
-		return txn.None, err
-	}
 	timeout := time.Duration(r.TransactionTimeoutMillis) * time.Millisecond
-	return s.txns.Init(*r.TransactionalID, timeout, txn.Producer{ID: r.ProducerID, Epoch: r.ProducerEpoch}, time.Now())
+	var p txn.Producer
+	err := s.coordinate(s.namedTransaction(*r.TransactionalID), func(c *seat) (err error) {
+		p, err = c.txns.Init(*r.TransactionalID, timeout, txn.Producer{ID: r.ProducerID, Epoch: r.ProducerEpoch}, time.Now())
+		return err
+	})
+	return p, err
 }
 
 func (s *session) extend(id string, p txn.Producer, scope txn.Scope) error {
-	return s.txns.Write(id, p, scope, true, time.Now(), func() {})
+	return s.coordinate(nil, func(c *seat) error { return c.txns.Write(id, p, scope, true, time.Now(), func() {}) })
 }
 
 // addPartitionsToTxn adds all partitions or none.
@@ -68,7 +70,7 @@ func (s *session) addPartitionsToTxn(r *kmsg.AddPartitionsToTxnRequest, response
 		for _, p := range rt.Partitions {
 			err := cmp.Or(denial, topicErr)
 			if err == nil {
-				_, err = t.writable(p)
+				err = t.open(p)
 			}
 			if err != nil {
 				outcome = kerr.OperationNotAttempted
@@ -81,7 +83,7 @@ func (s *session) addPartitionsToTxn(r *kmsg.AddPartitionsToTxnRequest, response
 	if outcome = cmp.Or(outcome, denial); outcome == nil {
 		outcome = s.extend(r.TransactionalID, txn.Producer{ID: r.ProducerID, Epoch: r.ProducerEpoch}, scope)
 	}
-	code := s.txnCode(outcome, r.Version >= 2)
+	code := txnCode(outcome, r.Version >= 2)
 	for _, t := range response.Topics {
 		for i := range t.Partitions {
 			t.Partitions[i].ErrorCode = cmp.Or(t.Partitions[i].ErrorCode, code)
@@ -94,16 +96,16 @@ func (s *session) addOffsetsToTxn(r *kmsg.AddOffsetsToTxnRequest, response *kmsg
 	if err == nil {
 		err = s.extend(r.TransactionalID, txn.Producer{ID: r.ProducerID, Epoch: r.ProducerEpoch}, txn.Scope{Groups: []string{r.Group}})
 	}
-	response.ErrorCode = s.txnCode(err, r.Version >= 2)
+	response.ErrorCode = txnCode(err, r.Version >= 2)
 }
 
 func (s *session) endTxn(r *kmsg.EndTxnRequest, response *kmsg.EndTxnResponse) {
 	var next txn.Producer
-	err := s.namedTransaction(r.TransactionalID)
-	if err == nil {
-		next, err = s.txns.End(r.TransactionalID, txn.Producer{ID: r.ProducerID, Epoch: r.ProducerEpoch}, r.Commit, r.Version >= 5, time.Now())
-	}
-	if response.ErrorCode = s.txnCode(err, r.Version >= 2); response.ErrorCode == 0 {
+	err := s.coordinate(s.namedTransaction(r.TransactionalID), func(c *seat) (err error) {
+		next, err = c.txns.End(r.TransactionalID, txn.Producer{ID: r.ProducerID, Epoch: r.ProducerEpoch}, r.Commit, r.Version >= 5, time.Now())
+		return err
+	})
+	if response.ErrorCode = txnCode(err, r.Version >= 2); response.ErrorCode == 0 {
 		response.ProducerID, response.ProducerEpoch = next.ID, next.Epoch
 	}
 }

@@ -10,32 +10,49 @@ import (
 	"lifeboat/broker/table"
 )
 
-// keepTime runs the coordinators' timeouts.
-func (b *Broker) keepTime() {
-	often, everySecond := time.Tick(100*time.Millisecond), time.Tick(time.Second)
-	for {
-		select {
-		case <-b.ctx.Done():
-			return
-		case <-often:
-			b.groups.Tick(time.Now())
-		case <-everySecond:
-			b.report("end transactions", b.txns.Tick(time.Now()))
-			_ = b.store.Commit() // for changes that nobody waits for; the store logs a failure itself
+// every runs a task periodically until the broker closes.
+func (b *Broker) every(period time.Duration, task func(now time.Time)) {
+	b.running.Go(func() {
+		for tick := time.Tick(period); ; {
+			select {
+			case <-b.ctx.Done():
+				return
+			case <-tick:
+				task(time.Now())
+			}
 		}
-	}
+	})
+}
+
+// whileCoordinating is every for a task that only the coordinators' node has.
+func (b *Broker) whileCoordinating(period time.Duration, task func(c *seat, now time.Time)) {
+	b.every(period, func(now time.Time) {
+		if c, err := b.coordinator(); err == nil {
+			task(c, now)
+		}
+	})
+}
+
+func (b *Broker) startUpkeep() {
+	b.whileCoordinating(100*time.Millisecond, func(c *seat, now time.Time) { c.groups.Tick(now) })
+	b.whileCoordinating(b.limits.Millis("log.retention.check.interval.ms"), func(c *seat, now time.Time) {
+		b.report("expire offsets", c.groups.Expire(now))
+	})
+	// A transaction that cannot be ended yet has a cause that is logged elsewhere: failing storage, or a node that is down.
+	b.whileCoordinating(500*time.Millisecond, func(c *seat, now time.Time) { _ = c.durably(c.txns.Tick(now)) })
+	// This commits the changes that nobody waits for. The store logs a failure itself.
+	b.every(time.Second, func(time.Time) { _ = b.store.Commit() })
+	b.every(5*time.Minute, func(time.Time) { b.store.ReleaseIdle() })
+	b.running.Go(b.keepCheckpoints)
+	b.running.Go(b.keepClean)
 }
 
 // keepCheckpoints bounds what a start after a crash has to read.
 func (b *Broker) keepCheckpoints() {
-	period, idle := time.Tick(30*time.Second), time.Tick(5*time.Minute)
-	for {
+	for period := time.Tick(30 * time.Second); ; {
 		select {
 		case <-b.ctx.Done():
 			return
-		case <-idle:
-			b.store.ReleaseIdle()
-			continue
 		case <-period:
 			b.store.KeepReserve()
 		case <-b.store.CheckpointDue():
@@ -51,14 +68,13 @@ func (b *Broker) keepCheckpoints() {
 // keepClean applies retention and compaction, which must not overlap.
 func (b *Broker) keepClean() {
 	retain, compact := time.Tick(b.limits.Millis("log.retention.check.interval.ms")), time.Tick(b.limits.Millis("log.cleaner.backoff.ms"))
+	expiry := b.limits.Millis("producer.id.expiration.ms")
 	for {
 		select {
 		case <-b.ctx.Done():
 			return
 		case <-retain:
-			expiry := b.limits.Millis("producer.id.expiration.ms")
 			b.eachLog(func(l *log.Log, policy *log.Policy) { l.Retain(policy, expiry, time.Now()) })
-			b.report("expire offsets", b.groups.Expire(time.Now()))
 		case <-compact:
 			b.eachLog(func(l *log.Log, policy *log.Policy) {
 				b.report("compact a partition", l.Compact(b.ctx, policy, time.Now()))
@@ -67,17 +83,15 @@ func (b *Broker) keepClean() {
 	}
 }
 
-// eachLog looks each topic's policy up at its turn, so that a change made
-// during a long round, such as lifting retention, is obeyed.
+// eachLog looks each policy up at its log's turn, so that a change made during
+// a long round, such as lifting retention, is obeyed.
 func (b *Broker) eachLog(visit func(*log.Log, *log.Policy)) {
-	for _, t := range []table.Table{b.metadataTable, b.groupTable, b.txnTable} {
-		visit(t.Log, &table.Policy)
-	}
-	for id, listed := range b.view.Load().byID {
-		for _, l := range listed.logs {
-			if t := b.view.Load().byID[id]; t != nil && b.ctx.Err() == nil {
-				visit(l, &t.policy)
-			}
+	visit(b.metadataTable.Log, &table.Policy)
+	for _, r := range b.view.Load().replicas() {
+		if t := b.view.Load().byID[r.ID.TopicID]; t != nil && b.ctx.Err() == nil {
+			policy, p := t.policy, &t.placements[r.ID.Index]
+			policy.KeepDeletions = len(p.ISR) < len(p.Replicas)
+			visit(r.Log, &policy)
 		}
 	}
 }

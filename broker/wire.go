@@ -94,9 +94,12 @@ func (s *session) dispatch(frame []byte, release func()) error {
 		return s.send(s.correlation, tooNewAPIVersions())
 	case !known || version < api.min || version > api.max:
 		return fmt.Errorf("version %d of request %d (%s) is not supported", version, key, kmsg.NameForKey(key))
+	case !s.joined() && key != kmsg.ApiVersions.Int16():
+		return errNotJoined // and the client tries another node
 	case !s.loggedIn && !api.beforeLogin:
 		return fmt.Errorf("it sent %s without logging in; the broker requires SASL", kmsg.NameForKey(key))
 	}
+	s.counters.requests.Add(1)
 	request := api.newRequest()
 	if request.SetVersion(version); request.IsFlexible() {
 		kmsg.SkipTags(&in)
@@ -130,18 +133,18 @@ func (s *session) decode(request kmsg.Request, body []byte, bulk bool) error {
 // reply is a handler's outcome.
 type reply struct {
 	response kmsg.Response // nil if there is nothing more to send
-	// With onFailure set, the reply waits for ticket, and onFailure rewrites
-	// the response if the commit fails.
+	// With settle set, the reply waits for ticket. settle is then given the
+	// outcome; it waits for followers and puts failures into the response.
 	ticket      log.Ticket
-	onFailure   func(error)
+	settle      func(error)
 	correlation int32
 }
 
-// answer sends a reply. One that must wait for the disk is queued, so that the
+// answer sends a reply. One that must wait for the disk or for followers is queued, so that the
 // writes behind it are read meanwhile and share its sync.
 func (s *session) answer(r reply) error {
 	r.correlation = s.correlation
-	if r.onFailure == nil || s.config.Fsync != nil && !*s.config.Fsync {
+	if r.settle == nil || s.config.Fsync != nil && !*s.config.Fsync && s.quorum == nil {
 		return s.finish(r)
 	}
 	if s.waiting == nil {
@@ -163,10 +166,8 @@ func (s *session) answerWaiting() {
 }
 
 func (s *session) finish(r reply) error {
-	if r.onFailure != nil {
-		if err := s.store.Wait(r.ticket); err != nil {
-			r.onFailure(err)
-		}
+	if r.settle != nil {
+		r.settle(s.store.Wait(r.ticket))
 	}
 	if r.response == nil {
 		return nil

@@ -25,6 +25,9 @@ type FS interface {
 	SyncDir(dir string) error
 	// Space returns the volume's size and its free bytes, or -1 if unknown.
 	Space() (total, free int64)
+	// Boot names the life of the cache that holds unsynced bytes: while it stays
+	// the same, none were lost. It is empty if the system does not tell.
+	Boot() string
 	Close() error
 }
 

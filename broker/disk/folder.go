@@ -84,6 +84,11 @@ func (f *folder) Space() (total, free int64) {
 	return int64(stat.Blocks * block), int64(stat.Bavail * block)
 }
 
+func (*folder) Boot() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // only Linux has it
+	return string(id)
+}
+
 func (f *folder) Close() error { return f.lock.Close() }
 
 func unlessMissing(err error) error {

@@ -24,6 +24,7 @@ const (
 
 // Memory is a folder in memory that knows which of its content is durable.
 type Memory struct {
+	boot    string
 	mu      sync.Mutex
 	names   map[string]*node
 	durable map[string]*node
@@ -38,7 +39,7 @@ type node struct {
 
 // NewMemory returns an empty folder.
 func NewMemory() *Memory {
-	return &Memory{names: map[string]*node{}, durable: map[string]*node{}}
+	return &Memory{boot: "+", names: map[string]*node{}, durable: map[string]*node{}}
 }
 
 // SetHook has hook called before each change; its error fails the change. A
@@ -77,6 +78,7 @@ func (m *Memory) AfterKill() *Memory {
 			to[name] = copies[n]
 		}
 	}
+	after.boot = m.boot
 	clone(m.names, after.names)
 	clone(m.durable, after.durable)
 	return after
@@ -98,7 +100,7 @@ func (m *Memory) AfterPowerLoss(random *rand.Rand) *Memory {
 			after.names[name] = &node{names[name].dir, data, slices.Clone(data), len(data)}
 		}
 	}
-	after.durable = maps.Clone(after.names)
+	after.boot, after.durable = m.boot+"+", maps.Clone(after.names)
 	return after
 }
 
@@ -216,6 +218,9 @@ func (m *Memory) SyncDir(dir string) error {
 
 // Space implements FS.
 func (*Memory) Space() (total, free int64) { return -1, -1 }
+
+// Boot implements FS.
+func (m *Memory) Boot() string { return m.boot }
 
 // Close implements FS.
 func (*Memory) Close() error { return nil }

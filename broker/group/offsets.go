@@ -27,6 +27,7 @@ type Offset struct {
 	Metadata    string `json:",omitempty"`
 	Time        int64  // of the commit, in Unix milliseconds
 	Order       int64  `json:",omitempty"` // rises with each commit to the partition
+	TopicID     topicID
 }
 
 // NoProducer marks an offset that is not part of a transaction.
@@ -78,11 +79,14 @@ func (c *Coordinator) Commit(by Committer, offsets map[Partition]Offset, now tim
 	if err := g.mayCommit(by, offsets, c.host.Metadata(), now); err != nil {
 		return err
 	}
-	entries := make([]table.Entry, 0, len(offsets))
+	entries, topics := make([]table.Entry, 0, len(offsets)), c.host.Metadata().Topics
 	for p, o := range offsets {
 		o.Time, o.Order = now.UnixMilli(), g.offsets[p].Order+1
 		for _, held := range g.pending {
 			o.Order = max(o.Order, held[p].Order+1)
+		}
+		if t := topics[p.Topic]; t != nil {
+			o.TopicID = t.ID
 		}
 		offsets[p] = o
 		entries = append(entries, g.offsetEntry(by.Producer, p, o))
@@ -162,7 +166,9 @@ func (c *Coordinator) Offsets(by Committer) (committed map[Partition]Offset, uns
 			unstable[p] = true
 		}
 	}
-	return maps.Clone(g.offsets), unstable, nil
+	committed, topics := maps.Clone(g.offsets), c.host.Metadata().Topics
+	maps.DeleteFunc(committed, func(p Partition, o Offset) bool { return !o.belongsTo(topics[p.Topic]) })
+	return committed, unstable, nil
 }
 
 // dropOffsets deletes the chosen offsets, committed or held by a transaction.
@@ -202,15 +208,17 @@ func (c *Coordinator) DeleteOffsets(id string, partitions map[Partition]bool) (i
 	return inUse, c.dropOffsets(g, func(p Partition, _ Offset) bool { return partitions[p] && !inUse[p.Topic] })
 }
 
-// ForgetDeletedTopics deletes the offsets of topics that no longer exist, so
-// that a new topic of the same name does not inherit them.
+// belongsTo keeps a new topic from inheriting the offsets of a deleted one of the same name.
+func (o Offset) belongsTo(t *cluster.Topic) bool { return t != nil && t.ID == o.TopicID }
+
+// ForgetDeletedTopics deletes the offsets of topics that no longer exist.
 func (c *Coordinator) ForgetDeletedTopics() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	topics := c.host.Metadata().Topics
 	var errs []error
 	for _, g := range c.groups {
-		errs = append(errs, c.dropOffsets(g, func(p Partition, _ Offset) bool { return topics[p.Topic] == nil }))
+		errs = append(errs, c.dropOffsets(g, func(p Partition, o Offset) bool { return !o.belongsTo(topics[p.Topic]) }))
 	}
 	return errors.Join(errs...)
 }

@@ -3,6 +3,7 @@ package log
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"hash/crc32"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -16,6 +17,7 @@ type change struct {
 	// Where its batches lie, if size is above 0.
 	segmentID, segmentBase, pos, size int64
 	claim                             *claim // replaces the log's, unless nil
+	rebase                            *rebase
 }
 
 func (c *change) numbers() [7]*int64 {
@@ -28,7 +30,11 @@ func (c *change) appendTo(dst []byte) []byte {
 	for _, n := range c.numbers() {
 		dst = kbin.AppendVarlong(dst, *n)
 	}
-	dst = kbin.AppendBool(dst, c.claim != nil)
+	var rebase []byte
+	if c.rebase != nil {
+		rebase, _ = json.Marshal(c.rebase) // numbers, and lists and maps of them, cannot fail
+	}
+	dst = kbin.AppendBool(kbin.AppendVarintBytes(dst, rebase), c.claim != nil)
 	if c.claim == nil {
 		return dst
 	}
@@ -39,15 +45,18 @@ func (c *change) appendTo(dst []byte) []byte {
 	return kbin.AppendVarintBytes(dst, c.claim.Checkpoint)
 }
 
-func readChange(in *kbin.Reader) change {
-	c := change{name: Name{in.VarintString(), in.Varint()}}
+func readChange(in *kbin.Reader) (c change, err error) {
+	c.name = Name{in.VarintString(), in.Varint()}
 	for _, n := range c.numbers() {
 		*n = in.Varlong()
+	}
+	if rebase := in.VarintBytes(); rebase != nil {
+		err = json.Unmarshal(rebase, &c.rebase)
 	}
 	if in.Bool() {
 		c.claim = &claim{in.VarintString(), in.Varlong(), in.Uuid(), in.Bool(), bytes.Clone(in.VarintBytes())}
 	}
-	return c
+	return c, err
 }
 
 // frame is one commit in the journal: the salt, a CRC of all that follows it,

@@ -26,16 +26,20 @@ const (
 
 // snapshot is the content of the checkpoint file.
 type snapshot struct {
-	Last   uint64 // the last change that it holds
-	Salt   salt   // of the frames that follow it
-	Epoch  int32
-	Synced bool // the frames that follow it were synced one by one
-	Closed bool // no frame follows it
-	Logs   []storedLog
+	Last    uint64 // the last change that it holds
+	Salt    salt   // of the frames that follow it
+	History History
+	Boot    string
+	Synced  bool // the frames that follow it were synced one by one
+	Closed  bool // no frame follows it
+	Logs    []storedLog
+
+	shortened []*segment
 }
 
 type storedLog struct {
 	State    state
+	Visible  Watermarks
 	Segments []Extent
 }
 
@@ -108,6 +112,9 @@ func (s *Store) checkpoint(closing bool) error {
 	s.journal.mu.Lock()
 	s.journal.turned = false
 	s.journal.mu.Unlock()
+	for _, seg := range p.shortened {
+		_ = seg.cutTail() // only tidies: nothing reads past a segment's size
+	}
 	err := s.remove(garbage)
 	s.saveIndexes(closing)
 	return err
@@ -123,16 +130,19 @@ func (s *Store) freeze() (*snapshot, []span, []*segment) {
 		j.turn, j.turned = true, true
 	}
 	j.mu.Unlock()
-	p := &snapshot{Last: j.last.Load(), Salt: j.salt, Epoch: s.epoch, Synced: s.options.Sync}
+	p := &snapshot{Last: j.last.Load(), Salt: j.salt, History: s.history, Boot: s.fs.Boot(), Synced: s.options.Sync}
 	var spans []span
 	for _, l := range s.Logs() {
 		l.mu.Lock()
-		if l.state.End > 0 || l.state.Claim.Epoch > 0 {
-			stored := storedLog{State: l.state}
+		if l.state.End > 0 || l.state.Claim.Epoch > 0 || l.state.Epochs[0].Epoch > 0 {
+			stored := storedLog{State: l.state, Visible: l.visible}
 			stored.State.Producers, stored.State.Open = maps.Clone(l.state.Producers), maps.Clone(l.state.Open)
 			for _, seg := range l.segments {
 				stored.Segments = append(stored.Segments, seg.Extent)
 				spans = append(spans, span{seg, 0, seg.Size})
+				if seg.shortened {
+					p.shortened, seg.shortened = append(p.shortened, seg), false
+				}
 			}
 			p.Logs = append(p.Logs, stored)
 		}

@@ -2,7 +2,6 @@ package log
 
 import (
 	"bytes"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -22,20 +21,20 @@ type claim struct {
 
 func (c *claim) held() bool { return c.Epoch > 0 && !c.Released }
 
+func (c *claim) equal(other *claim) bool {
+	return c.Epoch == other.Epoch && c.Released == other.Released && bytes.Equal(c.Checkpoint, other.Checkpoint)
+}
+
 // Standby applies one operation of the private request and returns the state
 // that follows, or the one that caused a refusal.
-func (l *Log) Standby(op standby.Op, owner string, p *standby.RequestPartition, policy *Policy, now time.Time) (standby.State, error) {
-	data, err := l.checkStandby(op, owner, p)
-	if err != nil {
-		return standby.State{}, err
-	}
+func (l *Log) Standby(op standby.Op, owner string, p *standby.RequestPartition, w Write) (standby.State, Receipt, error) {
 	var after standby.State
-	run := l.accept
-	if op == standby.Describe {
-		run = l.update
+	data, err := checkStandby(op, owner, p, w.LeaderEpoch)
+	if err != nil {
+		return after, Receipt{}, err
 	}
-	err = run(func() error {
-		c := l.noChange(now)
+	receipt, err := l.accept(w, func() error {
+		c := l.noChange(w.Now)
 		var err error
 		switch op {
 		case standby.Claim:
@@ -48,7 +47,7 @@ func (l *Log) Standby(op standby.Op, owner string, p *standby.RequestPartition, 
 		case standby.Describe:
 		}
 		if c.claim != nil {
-			err = l.write(c, data, policy)
+			err = l.write(c, data, w.Policy)
 		}
 		held := l.state.Claim
 		after = standby.State{
@@ -57,11 +56,11 @@ func (l *Log) Standby(op standby.Op, owner string, p *standby.RequestPartition, 
 		}
 		return err
 	})
-	return after, err
+	return after, receipt, err
 }
 
 // checkStandby does the checks that need no lock, and returns the batches to append.
-func (l *Log) checkStandby(op standby.Op, owner string, p *standby.RequestPartition) ([]byte, error) {
+func checkStandby(op standby.Op, owner string, p *standby.RequestPartition, leaderEpoch int32) ([]byte, error) {
 	switch {
 	case op < standby.Describe || op > standby.Release:
 		return nil, refusal.New(kerr.InvalidRequest, "unknown operation %d", op)
@@ -90,7 +89,7 @@ func (l *Log) checkStandby(op standby.Op, owner string, p *standby.RequestPartit
 		if b.ProducerID() >= 0 || b.Has(batch.Transactional|batch.Control) {
 			return nil, refusal.New(kerr.InvalidRecord, "the batch at offset %d still names its source's producer or transaction", b.BaseOffset())
 		}
-		b.SetLeaderEpoch(l.store.epoch)
+		b.SetLeaderEpoch(leaderEpoch)
 	}
 	return data, nil
 }

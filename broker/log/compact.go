@@ -21,6 +21,7 @@ type compaction struct {
 	segments  []*segment
 	extents   []Extent
 	dirtyFrom int64
+	deepCuts  int
 	sieve     *sieve
 }
 
@@ -48,8 +49,18 @@ func (l *Log) Compact(ctx context.Context, policy *Policy, now time.Time) error 
 		}
 		c.segments, c.extents = c.segments[n:], c.extents[n:]
 	}
-	return l.update(func() error {
+	return c.update(func() {
 		l.state.Cleanings = noteCleaning(l.state.Cleanings, cleaning{c.sieve.upTo, now.UnixMilli()}, policy.KeepTombstones.Milliseconds())
+	})
+}
+
+// update changes the log, unless it was cut since the pass began.
+func (c *compaction) update(step func()) error {
+	return c.log.update(func() error {
+		if c.log.deepCuts != c.deepCuts {
+			return errors.New("the replica was truncated meanwhile")
+		}
+		step()
 		return nil
 	})
 }
@@ -65,10 +76,10 @@ func (l *Log) planCompaction(policy *Policy, now time.Time) *compaction {
 	if tail := l.tail(); overdue(tail) || ms-tail.Created > policy.SegmentAge.Milliseconds() {
 		tail.Sealed = true
 	}
-	c := &compaction{log: l, policy: policy, now: now, dirtyFrom: l.visible.Start}
+	c := &compaction{log: l, policy: policy, now: now, dirtyFrom: l.visible.Start, deepCuts: l.deepCuts}
 	var horizon, dirty int64
 	for _, past := range l.state.Cleanings {
-		if c.dirtyFrom = max(c.dirtyFrom, past.UpTo); ms-past.At >= policy.KeepTombstones.Milliseconds() {
+		if c.dirtyFrom = max(c.dirtyFrom, past.UpTo); ms-past.At >= policy.KeepTombstones.Milliseconds() && !policy.KeepDeletions {
 			horizon = past.UpTo
 		}
 	}
@@ -118,10 +129,7 @@ func (c *compaction) rewrite(ctx context.Context, old []*segment, extents []Exte
 	l.mu.Unlock()
 	err := c.fill(ctx, out, last)
 	if err == nil {
-		err = l.update(func() error {
-			c.swap(old, out)
-			return nil
-		})
+		err = c.update(func() { c.swap(old, out) })
 	}
 	if err != nil || out.Size == 0 {
 		out.retire()

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
@@ -52,7 +53,7 @@ type queued struct {
 	change
 	log     *Log
 	segment *segment
-	stable  int64
+	seq     uint64
 }
 
 // enqueue numbers a change. The caller holds its log's lock.
@@ -112,8 +113,7 @@ func (s *Store) flush() error {
 	err := s.writeFrame(taken)
 	if err == nil {
 		for i := range taken {
-			q := &taken[i]
-			q.log.publish(Watermarks{q.start, q.stable, q.end})
+			taken[i].log.stored(taken[i].seq)
 		}
 	}
 	j.mu.Lock()
@@ -151,6 +151,8 @@ func (s *Store) writeFrame(changes []queued) error {
 		j.dataBytes += changes[i].size
 	}
 	if s.options.Sync {
+		s.syncs.Add(1)
+		defer func(began time.Time) { s.syncTime.Add(int64(time.Since(began))) }(time.Now())
 		var err error
 		if buf, err = s.secure(buf, j.spans(changes)); err != nil {
 			return err

@@ -7,7 +7,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"lifeboat/broker/refusal"
 	"lifeboat/internal/batch"
 )
 
@@ -24,6 +23,8 @@ type Policy struct {
 	DirtyRatio     float64
 	MinLag, MaxLag time.Duration
 	KeepTombstones time.Duration
+	// KeepDeletions holds on to tombstones and markers, for a replica that has yet to see them.
+	KeepDeletions bool
 }
 
 // Watermarks bound what readers may see.
@@ -40,9 +41,14 @@ type Log struct {
 	mu       sync.Mutex
 	state    state // as of the last change, committed or not
 	segments []*segment
-	visible  Watermarks // as of the last committed change
+	visible  Watermarks
 	watchers []chan<- struct{}
 	dropped  bool
+	damaged  bool
+	deepCuts int // counts the truncations below the high watermark
+
+	seq, durable uint64 // count this run's changes: all, and those that the store has committed
+	office
 }
 
 // state is what a checkpoint keeps of a log, besides its segments. Slice
@@ -51,7 +57,7 @@ type state struct {
 	Name          Name
 	Start, End    int64
 	NextSegmentID int64
-	Epochs        []epochStart
+	Epochs        []EpochStart
 	Claim         claim
 	Producers     map[int64]producer
 	Open          map[int64]int64 // the first offset of each producer's open transaction
@@ -59,13 +65,21 @@ type state struct {
 	Cleanings     []cleaning
 }
 
-type epochStart struct {
+// EpochStart is the offset from which a leader epoch ran.
+type EpochStart struct {
 	Epoch  int32
 	Offset int64
 }
 
 // Name returns what the log was opened as.
 func (l *Log) Name() Name { return l.state.Name }
+
+// Damaged reports whether a read has met damage.
+func (l *Log) Damaged() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.damaged
+}
 
 // Watermarks returns the committed bounds.
 func (l *Log) Watermarks() Watermarks {
@@ -111,14 +125,6 @@ func (l *Log) notify() {
 	}
 }
 
-func (l *Log) publish(w Watermarks) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	start := max(l.visible.Start, w.Start)
-	l.visible = Watermarks{start, max(start, w.Stable), w.End}
-	l.notify()
-}
-
 // update runs step with the locks that a change needs.
 func (l *Log) update(step func() error) error {
 	l.store.world.RLock()
@@ -129,14 +135,6 @@ func (l *Log) update(step func() error) error {
 		return kerr.UnknownTopicOrPartition
 	}
 	return step()
-}
-
-// accept is update for a client's change, which failing storage refuses.
-func (l *Log) accept(step func() error) error {
-	if err := l.store.admit(); err != nil {
-		return err
-	}
-	return l.update(step)
 }
 
 // noChange returns a change that leaves all as it is, for the caller to adjust.
@@ -153,20 +151,36 @@ func (l *Log) tail() *segment {
 
 // write makes a change, appending data if there is any. On error nothing has changed.
 func (l *Log) write(c change, data []byte, policy *Policy) error {
-	var seg *segment
-	if len(data) > 0 {
-		seg = l.segmentFor(data, c.time, policy)
-		if err := seg.writeAt(data, seg.Size); err != nil {
-			if seg != l.tail() {
-				l.store.discard([]*segment{seg})
-			}
-			return err
-		}
-		c.segmentID, c.segmentBase, c.pos, c.size = seg.ID, seg.Base, seg.Size, int64(len(data))
+	seg, err := l.place(&c, data, policy)
+	if err == nil {
+		l.record(c, seg, data)
 	}
+	return err
+}
+
+// place writes data past the end of the log's last segment, or into a new one, and notes where.
+func (l *Log) place(c *change, data []byte, policy *Policy) (*segment, error) {
+	if len(data) == 0 {
+		return nil, nil
+	}
+	seg := l.segmentFor(data, c.time, policy)
+	if err := seg.writeAt(data, seg.Size); err != nil {
+		if seg != l.tail() {
+			l.store.discard([]*segment{seg})
+		}
+		return nil, err
+	}
+	c.segmentID, c.segmentBase, c.pos, c.size = seg.ID, seg.Base, seg.Size, int64(len(data))
+	return seg, nil
+}
+
+func (l *Log) record(c change, seg *segment, data []byte) {
 	l.apply(c, seg, data)
-	l.store.journal.enqueue(queued{c, l, seg, l.state.stable()})
-	return nil
+	l.seq++
+	l.store.journal.enqueue(queued{c, l, seg, l.seq})
+	if l.leading {
+		l.addMark(c.size)
+	}
 }
 
 // segmentFor returns the last segment, or a new one if that is full or old.
@@ -194,59 +208,9 @@ func (l *Log) apply(c change, seg *segment, data []byte) {
 	if c.claim != nil {
 		l.state.Claim = *c.claim
 	}
-}
-
-// Appended says where a batch lies.
-type Appended struct {
-	Offset   int64
-	MaxTime  int64
-	LogStart int64
-}
-
-// Append gives a verified batch the next offsets, in place, and adds it. A
-// producer's repeated batch is answered with the place of the first. With
-// fromZero, a producer that the log does not know must start at sequence 0.
-func (l *Log) Append(b batch.Batch, policy *Policy, fromZero bool, now time.Time) (Appended, error) {
-	var at Appended
-	err := l.accept(func() error {
-		if l.state.Claim.held() {
-			if b.Has(batch.Control) {
-				return nil // the transaction cannot have written here
-			}
-			return refusal.New(kerr.PolicyViolation,
-				"pipeline %q is writing this partition; producers are admitted once its restore ends or its mirror fails over", l.state.Claim.Owner)
-		}
-		earlier, repeated, err := l.state.checkSequence(b, fromZero)
-		if err != nil || repeated {
-			at = Appended{earlier.Offset, earlier.MaxTime, l.state.Start}
-			return err
-		}
-		at = Appended{l.state.End, b.MaxTimestamp(), l.state.Start}
-		b.SetBaseOffset(at.Offset)
-		b.SetLeaderEpoch(l.store.epoch)
-		c := l.noChange(now)
-		c.end = b.LastOffset() + 1
-		return l.write(c, b, policy)
-	})
-	return at, err
-}
-
-// DeleteBefore moves the log start up to offset, or to the end if that is -1,
-// and returns the log start.
-func (l *Log) DeleteBefore(offset int64, now time.Time) (start int64, err error) {
-	err = l.accept(func() error {
-		if offset == -1 {
-			offset = l.visible.End
-		}
-		if offset < 0 || offset > l.visible.End {
-			return kerr.OffsetOutOfRange
-		}
-		c := l.noChange(now)
-		c.start = max(c.start, offset)
-		start = c.start
-		return l.write(c, nil, nil)
-	})
-	return start, err
+	if c.rebase != nil {
+		l.state.adopt(c.rebase)
+	}
 }
 
 // EpochEnd returns the latest leader epoch up to the given one and the offset
@@ -254,7 +218,7 @@ func (l *Log) DeleteBefore(offset int64, now time.Time) (start int64, err error)
 func (l *Log) EpochEnd(epoch int32) (int32, int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if epoch < 0 || epoch > l.store.epoch {
+	if epoch < 0 || epoch > l.epoch {
 		return -1, -1
 	}
 	found := epoch
@@ -264,14 +228,14 @@ func (l *Log) EpochEnd(epoch int32) (int32, int64) {
 		}
 		found = e.Epoch
 	}
-	return found, l.visible.End
+	return found, l.state.End
 }
 
 // EpochAt returns the leader epoch in which an offset was, or will be, written.
 func (l *Log) EpochAt(offset int64) int32 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	found := l.store.epoch
+	found := l.epoch
 	for _, e := range l.state.Epochs {
 		if e.Offset <= offset {
 			found = e.Epoch

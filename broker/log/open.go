@@ -42,8 +42,8 @@ func (s *Store) open() error {
 		if err := s.replay(p); err != nil {
 			return err
 		}
-		if !p.Synced {
-			s.newEpoch()
+		if !p.Synced && (p.Boot == "" || p.Boot != s.fs.Boot()) {
+			s.history.Losses++
 		}
 	}
 	j := &s.journal
@@ -54,14 +54,16 @@ func (s *Store) open() error {
 			return err
 		}
 	}
-	for _, l := range s.logs {
-		l.visible = Watermarks{l.state.Start, l.state.stable(), l.state.End}
-	}
 	if err := s.fs.Mkdir(logsDir); err != nil {
 		return err
 	}
 	if err := s.checkpoint(false); err != nil {
 		return err
+	}
+	if !p.Closed {
+		if err := s.cutTails(); err != nil {
+			return err
+		}
 	}
 	return s.sweep()
 }
@@ -78,27 +80,20 @@ func (s *Store) readSnapshot() (*snapshot, error) {
 	if len(folders) > 0 {
 		return nil, damaged(checkpointName, "the file is missing, though %s/ is not empty", logsDir)
 	}
-	return &snapshot{Closed: true}, err
+	return &snapshot{Closed: true, History: History{ID: rand.Text()}}, err
 }
 
 func (s *Store) restore(p *snapshot) {
-	s.epoch = p.Epoch
+	s.history = p.History
 	s.journal.last.Store(p.Last)
 	for _, stored := range p.Logs {
 		l := s.Log(stored.State.Name)
-		l.state = stored.State
+		l.state, l.visible = stored.State, stored.Visible
 		for _, extent := range stored.Segments {
 			seg := l.newSegment(extent)
 			seg.synced = seg.Size
 			l.segments = append(l.segments, seg)
 		}
-	}
-}
-
-func (s *Store) newEpoch() {
-	s.epoch++
-	for _, l := range s.logs {
-		l.state.Epochs = append(l.state.Epochs, epochStart{s.epoch, l.state.End})
 	}
 }
 
@@ -121,13 +116,14 @@ func (s *Store) replay(p *snapshot) error {
 	for _, f := range frames {
 		err := s.replayFrame(f, &scratch)
 		if errors.Is(err, ErrDamaged) && !p.Synced {
+			p.Boot = ""
 			s.options.Logger.Warn("the latest writes were lost, since the broker ran without fsync", "cause", err)
 			break
 		} else if err != nil {
 			return err
 		}
 	}
-	return s.cutTails()
+	return nil
 }
 
 func (s *Store) replayFrame(f frame, scratch *[]byte) error {
@@ -141,7 +137,11 @@ func (s *Store) replayFrame(f frame, scratch *[]byte) error {
 	in := kbin.Reader{Src: f.body}
 	var changes []change
 	for n := f.count; n > 0 && in.Ok(); n-- {
-		changes = append(changes, readChange(&in))
+		c, err := readChange(&in)
+		if err != nil {
+			return err
+		}
+		changes = append(changes, c)
 	}
 	for len(in.Src) > 0 {
 		if name, pos, data := in.VarintString(), in.Varlong(), in.VarintBytes(); in.Ok() {
@@ -173,6 +173,11 @@ func (s *Store) patch(name string, pos int64, data []byte) error {
 }
 
 func (l *Log) redo(c change, scratch *[]byte) error {
+	if c.rebase != nil {
+		if err := l.cut(c.rebase.Cut); err != nil {
+			return err
+		}
+	}
 	if c.size == 0 {
 		l.apply(c, nil, nil)
 		return nil
@@ -184,7 +189,7 @@ func (l *Log) redo(c change, scratch *[]byte) error {
 	*scratch = slices.Grow((*scratch)[:0], int(c.size))[:c.size]
 	err := seg.readAt(*scratch, c.pos)
 	if err == nil {
-		if next, flaw := verifyRun(*scratch, l.state.End); flaw != nil || next > c.end || c.pos != seg.Size {
+		if next, flaw := verifyRun(*scratch, seg.Next); flaw != nil || next > c.end || c.pos != seg.Size {
 			err = damaged(seg.name, "bytes %d to %d are not the batches that were written", c.pos, c.pos+c.size)
 		}
 	}
@@ -218,19 +223,19 @@ func (g *segment) cutTail() error {
 	}
 	defer g.release()
 	size, err := file.Size()
-	if err != nil || size <= g.Size {
+	if err != nil || size <= g.checkpointed {
 		return err
 	}
-	return file.Truncate(g.Size)
+	return file.Truncate(g.checkpointed)
 }
 
 // sweep deletes the segments that a crash left outside the checkpoint, and
 // names those that are in it but not on the disk.
 func (s *Store) sweep() error {
-	wanted := map[string]bool{}
+	wanted := map[string]*Log{}
 	for _, l := range s.logs {
 		for _, seg := range l.segments {
-			wanted[seg.name], wanted[indexName(seg.name)] = true, true
+			wanted[seg.name], wanted[indexName(seg.name)] = l, l
 		}
 	}
 	folders, err := s.fs.List(logsDir)
@@ -238,14 +243,15 @@ func (s *Store) sweep() error {
 		names, _ := s.fs.List(path.Join(logsDir, folder)) // a stray file is no folder of ours
 		for _, name := range names {
 			name = path.Join(logsDir, folder, name)
-			if ours := strings.HasSuffix(name, ".log") || strings.HasSuffix(name, ".index"); ours && !wanted[name] {
+			if ours := strings.HasSuffix(name, ".log") || strings.HasSuffix(name, ".index"); ours && wanted[name] == nil {
 				err = errors.Join(err, s.fs.Remove(name))
 			}
 			delete(wanted, name)
 		}
 	}
-	for name := range wanted {
+	for name, l := range wanted {
 		if strings.HasSuffix(name, ".log") {
+			l.damaged = true
 			s.options.Logger.Error("a segment cannot be read", "error", damaged(name, "the file is missing"))
 		}
 	}

@@ -1,6 +1,7 @@
 package log
 
 import (
+	"encoding/binary"
 	"sort"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -13,6 +14,7 @@ import (
 type producer struct {
 	Epoch  int16
 	Seen   int64 // by the broker's clock, so that old timestamps do not expire it
+	Ended  int32 // the serial number of the last transaction that a marker ended
 	Count  int
 	Recent [5]sent // the latest first; Kafka's clients keep at most five in flight
 }
@@ -35,7 +37,7 @@ func lastSequence(b batch.Batch) int32 {
 
 // checkSequence decides whether a batch is next, a repeat of a recent one, or refused.
 func (s *state) checkSequence(b batch.Batch, fromZero bool) (earlier sent, repeated bool, err error) {
-	if b.ProducerID() < 0 || b.Has(batch.Control) {
+	if b.ProducerID() < 0 {
 		return sent{}, false, nil
 	}
 	p, known := s.Producers[b.ProducerID()]
@@ -73,10 +75,11 @@ func (s *state) observe(b batch.Batch, now int64) {
 	}
 	p := s.Producers[id]
 	if b.ProducerEpoch() > p.Epoch {
-		p = producer{Epoch: b.ProducerEpoch()}
+		p = producer{Epoch: b.ProducerEpoch(), Ended: p.Ended}
 	}
 	p.Seen = now
 	if b.Has(batch.Control) {
+		p.Ended = markerSerial(b)
 		s.endTransaction(b)
 	} else {
 		copy(p.Recent[1:], p.Recent[:])
@@ -89,6 +92,12 @@ func (s *state) observe(b batch.Batch, now int64) {
 		}
 	}
 	s.Producers[id] = p
+}
+
+// markerSerial reads the field that Kafka uses for its coordinator's epoch. It
+// ends the marker's value, and only a count of no headers follows.
+func markerSerial(marker batch.Batch) int32 {
+	return int32(binary.BigEndian.Uint32(marker[len(marker)-5:]))
 }
 
 func (s *state) endTransaction(marker batch.Batch) {

@@ -19,6 +19,8 @@ type Query struct {
 	MaxBytes  int64
 	AtLeast1  bool // return the first batch even if it is above MaxBytes
 	Committed bool // stop at the last stable offset, and list aborted transactions
+
+	anyReplica bool
 }
 
 // Records is whole batches, either in memory or in a file that stays open
@@ -30,8 +32,10 @@ type Records struct {
 	// More says that further batches were ready but are not included.
 	More bool
 
-	span span
-	file disk.File
+	span    span
+	file    disk.File
+	from    int64 // where in the segment the read began
+	partial bool  // the segment had more that was ready
 }
 
 // Size returns the batches' length.
@@ -77,8 +81,8 @@ func Filler(end int64, leaderEpoch int32) []byte {
 	return b
 }
 
-// Read returns batches from one segment, the first being the one that holds
-// the offset or follows it. The watermarks are set even with an error.
+// Read returns a leader's batches from one segment, the first being the one
+// that holds the offset or follows it. The watermarks are set even with an error.
 func (l *Log) Read(q Query) (Records, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -90,6 +94,8 @@ func (l *Log) Read(q Query) (Records, error) {
 	switch {
 	case l.dropped:
 		return r, kerr.UnknownTopicOrPartition
+	case !l.leading && !q.anyReplica:
+		return r, kerr.NotLeaderForPartition
 	case q.Offset < r.Start || q.Offset > l.state.End:
 		return r, kerr.OffsetOutOfRange
 	case q.Offset >= limit:
@@ -101,7 +107,7 @@ func (l *Log) Read(q Query) (Records, error) {
 			return r, l.explain(l.segments[i], err)
 		}
 	}
-	r.Bytes = Filler(limit, l.store.epoch)
+	r.Bytes = Filler(limit, l.epoch)
 	return r, nil
 }
 
@@ -110,7 +116,7 @@ func (l *Log) explain(seg *segment, err error) error {
 	if !errors.Is(err, ErrDamaged) {
 		return err
 	}
-	if !seg.reported {
+	if l.damaged = true; !seg.reported {
 		seg.reported = true
 		l.store.options.Logger.Error("a segment cannot be read; it is left as it is", "error", err)
 	}
@@ -136,7 +142,8 @@ func (l *Log) readSegment(seg *segment, q Query, limit int64, r *Records) error 
 	if err == nil {
 		to, err = seg.soundUntil(from, to)
 	}
-	if r.More = to < ready || seg.Next < limit; err != nil || to == from {
+	r.from, r.partial = from, to < ready || seg.index.broken != nil && ready == seg.index.size
+	if r.More = r.partial || seg.Next < limit; err != nil || to == from {
 		return err
 	}
 	if r.file, err = seg.acquire(false); err != nil {
@@ -184,7 +191,7 @@ func (l *Log) Scan(from, to int64, visit func(batch.Batch) error) error {
 	const chunk = 256 << 10
 	var buf []byte
 	for from < to {
-		r, err := l.Read(Query{Offset: from, MaxBytes: chunk, AtLeast1: true})
+		r, err := l.Read(Query{Offset: from, MaxBytes: chunk, AtLeast1: true, anyReplica: true})
 		if errors.Is(err, kerr.OffsetOutOfRange) && from < r.Start {
 			from = r.Start
 			continue

@@ -15,6 +15,9 @@ func (l *Log) Retain(policy *Policy, producerExpiry time.Duration, now time.Time
 			_, open := l.state.Open[id]
 			return !open && now.UnixMilli()-p.Seen > producerExpiry.Milliseconds()
 		})
+		if !l.leading {
+			policy = &Policy{} // a follower deletes only what its leader has
+		}
 		n := expired(l.segments, l.visible, policy, now.UnixMilli())
 		if n == 0 {
 			return nil
@@ -27,6 +30,9 @@ func (l *Log) Retain(policy *Policy, producerExpiry time.Duration, now time.Time
 		l.state.Aborted = slices.Clone(l.state.abortedFrom(l.visible.Start))
 		l.store.discard(l.segments[:n])
 		l.segments = slices.Clone(l.segments[n:])
+		if !l.leading {
+			return nil
+		}
 		return l.write(c, nil, nil)
 	})
 }

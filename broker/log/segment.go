@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path"
 	"sync"
+	"time"
 
 	"lifeboat/broker/disk"
 	"lifeboat/internal/batch"
@@ -30,10 +31,11 @@ type Extent struct {
 // segment is one file of batches. Log.mu guards Extent and index.
 type segment struct {
 	Extent
-	index    index
-	reported bool // its damage was logged
-	store    *Store
-	name     string
+	index     index
+	shortened bool // by a truncation, so the file is longer than Size
+	reported  bool // its damage was logged
+	store     *Store
+	name      string
 
 	checkpointed int64 // its size in the last checkpoint; guarded by Store.checkpointing
 
@@ -144,10 +146,12 @@ func (g *segment) readAt(p []byte, pos int64) error {
 func (g *segment) writeAt(p []byte, pos int64) error {
 	file, err := g.acquire(pos == 0)
 	if err != nil {
+		g.store.writeFailed.Store(time.Now().UnixNano())
 		return err
 	}
 	defer g.release()
 	if _, err := file.WriteAt(p, pos); err != nil {
+		g.store.writeFailed.Store(time.Now().UnixNano())
 		return errors.Join(err, file.Truncate(pos))
 	}
 	if g.store.options.Sync && len(p) >= syncInPlaceBytes {

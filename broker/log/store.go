@@ -8,7 +8,8 @@
 // Invariants:
 //   - Changes to all partitions have one order, and a crash keeps a prefix of
 //     it. With Options.Sync that prefix holds every change that was waited for.
-//   - Readers see a change only once it is committed.
+//   - Readers see a change only once it is committed here and acknowledged by
+//     the replicas that the log's leader waits for.
 //   - A file is deleted only after a checkpoint that no longer names it.
 //   - Damage is reported, never repaired: only a crash's torn tail is dropped.
 //
@@ -23,6 +24,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"lifeboat/broker/disk"
 )
@@ -52,7 +54,7 @@ type Name struct {
 type Store struct {
 	fs      disk.FS
 	options Options
-	epoch   int32
+	history History
 	journal journal
 
 	// world is held shared to change a log, and alone to copy all for a checkpoint.
@@ -67,6 +69,8 @@ type Store struct {
 	due           chan struct{}
 
 	openFiles, maxOpenFiles atomic.Int64
+	writeFailed             atomic.Int64 // when a write to a segment last did
+	syncs, syncTime         atomic.Int64
 }
 
 // Log returns the named log, which costs no file until it holds a batch.
@@ -75,7 +79,7 @@ func (s *Store) Log(name Name) *Log {
 	defer s.mu.Unlock()
 	l := s.logs[name]
 	if l == nil {
-		l = &Log{store: s, state: state{Name: name, Epochs: []epochStart{{s.epoch, 0}}}}
+		l = &Log{store: s, state: state{Name: name, Epochs: []EpochStart{{}}}}
 		s.logs[name] = l
 	}
 	return l
@@ -88,9 +92,24 @@ func (s *Store) Logs() []*Log {
 	return slices.Collect(maps.Values(s.logs))
 }
 
-// LeaderEpoch rises with each start after which acknowledged records may be
-// missing, which is how clients learn of the truncation.
-func (s *Store) LeaderEpoch() int32 { return s.epoch }
+// History tells whether a store still holds all that it ever committed.
+type History struct {
+	ID     string // drawn when the store was made
+	Losses int32  // the starts after which committed changes may have been missing
+}
+
+// History returns the store's, as of this start.
+func (s *Store) History() History { return s.history }
+
+// Healthy reports whether commits succeed and no write has failed lately.
+func (s *Store) Healthy() bool {
+	return !s.journal.failing.Load() && time.Since(time.Unix(0, s.writeFailed.Load())) > 30*time.Second
+}
+
+// Syncs returns how many commits have waited for the disk, and for how long in all.
+func (s *Store) Syncs() (int64, time.Duration) {
+	return s.syncs.Load(), time.Duration(s.syncTime.Load())
+}
 
 // Drop deletes a log. A crash may bring it back, so its owner drops it again at start.
 func (s *Store) Drop(l *Log) {
@@ -99,7 +118,7 @@ func (s *Store) Drop(l *Log) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.dropped = true
-	l.notify()
+	l.stepDown()
 	s.discard(l.segments)
 	l.segments = nil
 	s.mu.Lock()

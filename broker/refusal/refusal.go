@@ -47,11 +47,14 @@ func Message(err error) *string {
 // Of returns both [Code] and [Message].
 func Of(err error) (int16, *string) { return Code(err), Message(err) }
 
-// Unavailable turns a storage error into the one that makes clients of a
+// Unavailable turns a failure to store something into the one that makes clients of a
 // coordinator try again.
 func Unavailable(err error) error {
 	if err == nil {
 		return nil
+	}
+	if errors.Is(err, kerr.NotLeaderForPartition) || errors.Is(err, kerr.NotCoordinator) {
+		return kerr.NotCoordinator
 	}
 	return New(kerr.CoordinatorNotAvailable, "%v", err)
 }

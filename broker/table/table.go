@@ -1,5 +1,5 @@
 // Package table keeps a map of JSON values in a compacted log. The broker's
-// metadata, groups and transactions each live in one.
+// coordinators, and the metadata of a single node, live in one each.
 //
 // The entries of one Put are one batch, so a crash keeps all or none of them.
 package table
@@ -27,12 +27,15 @@ type Entry struct {
 }
 
 // Table is a map in a log.
-type Table struct{ Log *log.Log }
+type Table struct {
+	Log         *log.Log
+	LeaderEpoch int32 // under which it is written
+}
 
-// Put appends the entries. They are durable with the store's next commit.
-func (t Table) Put(entries ...Entry) error {
+// Put appends the entries, and returns what to wait for to know that they last.
+func (t Table) Put(entries ...Entry) (log.Receipt, error) {
 	if len(entries) == 0 {
-		return nil
+		return log.Receipt{}, nil
 	}
 	now := time.Now()
 	var builder batch.Builder
@@ -41,15 +44,15 @@ func (t Table) Put(entries ...Entry) error {
 		if entry.Value != nil {
 			var err error
 			if record.Value, err = json.Marshal(entry.Value); err != nil {
-				return err
+				return log.Receipt{}, err
 			}
 		}
 		builder.Add(&record)
 	}
 	b := builder.Batch()
 	b.Seal()
-	_, err := t.Log.Append(b, &Policy, false, now)
-	return err
+	at, err := t.Log.Append(b, log.Write{Policy: &Policy, LeaderEpoch: t.LeaderEpoch, Now: now}, log.Transaction{})
+	return at.Receipt, err
 }
 
 // Load returns the value of every key, in no order.

@@ -4,14 +4,14 @@
 // Invariants:
 //   - A transaction's decision is stored before its first marker, and a stored
 //     decision is carried out, after a restart if need be.
-//   - A write is checked and appended under its transaction's lock, so it can
-//     never land behind the marker that ends the transaction.
+//   - A partition or group is stored as part of a transaction before the
+//     transaction writes to it, so no write goes without a marker.
 //   - At version 2 each transaction has its own epoch, so a delayed request
 //     cannot touch the next one.
 package txn
 
 import (
-	"errors"
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -58,20 +58,29 @@ type State struct {
 	// again. It is None once a successor has fenced it.
 	Previous Producer
 	// Marker is the producer that the markers of a decided transaction name.
-	Marker           Producer
+	Marker Producer
+	// Serial counts the id's decisions. Markers carry it, so that a partition can tell a repeated one.
+	Serial           int32
 	Status           Status
 	Timeout          time.Duration
 	Started, Updated time.Time
 	Scope
 }
 
-// Host does the coordinator's I/O. Its effects must become durable in the
-// order of the calls.
+// Marker ends one transaction.
+type Marker struct {
+	Producer
+	Serial int32
+	Commit bool
+}
+
+// Host does the coordinator's I/O. No effect may outlive a crash unless those of
+// all calls that returned before it do.
 type Host interface {
 	// Save stores an id's state; nil forgets the id.
 	Save(id string, state *State) error
-	// Mark ends the producer's transaction in all of scope. It may be repeated.
-	Mark(scope Scope, producer Producer, commit bool) error
+	// Mark ends the transaction in all of scope. It may be repeated.
+	Mark(scope Scope, marker Marker) error
 	NewProducerID() (int64, error)
 }
 
@@ -230,7 +239,7 @@ func (c *Coordinator) Tick(now time.Time) error {
 			t.mu.Unlock()
 		}
 	}
-	return errors.Join(errs...)
+	return cmp.Or(errs...)
 }
 
 func (c *Coordinator) tick(t *transaction, now time.Time) error {

@@ -48,7 +48,7 @@ func (c *Coordinator) Init(id string, timeout time.Duration, have Producer, now 
 	if err != nil {
 		return None, err
 	}
-	if err := c.save(t, State{ID: id, Producer: producer, Previous: have, Status: Empty, Timeout: timeout}, now); err != nil {
+	if err := c.save(t, State{ID: id, Producer: producer, Previous: have, Serial: t.state.Serial, Status: Empty, Timeout: timeout}, now); err != nil {
 		return None, err
 	}
 	return producer, nil
@@ -100,7 +100,7 @@ func (s *State) repeat(commit bool) error {
 // decide stores the outcome and tries to carry it out.
 func (c *Coordinator) decide(t *transaction, commit, bump bool, now time.Time) error {
 	next := t.state
-	next.Status, next.Marker = PrepareAbort, next.Producer
+	next.Status, next.Marker, next.Serial = PrepareAbort, next.Producer, next.Serial+1
 	if commit {
 		next.Status = PrepareCommit
 	}
@@ -122,7 +122,7 @@ func (c *Coordinator) decide(t *transaction, commit, bump bool, now time.Time) e
 func (c *Coordinator) complete(t *transaction, now time.Time) error {
 	next := t.state
 	commit := next.Status == PrepareCommit
-	if err := c.host.Mark(next.Scope, next.Marker, commit); err != nil {
+	if err := c.host.Mark(next.Scope, Marker{next.Marker, next.Serial, commit}); err != nil {
 		return err
 	}
 	next.Status, next.Scope = CompleteAbort, Scope{}
