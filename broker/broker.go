@@ -146,11 +146,15 @@ func (b *Broker) recover() (err error) {
 		return errors.New("it belongs to Apache Kafka; choose an empty folder, and copy the data with lifeboat mirror")
 	}
 	if slices.Contains(names, quorum.Folder) && len(b.config.Peers) == 0 {
-		return errors.New("it belongs to a node of a cluster; start that with its node id and peers")
+		return errors.New("it belongs to a node of a cluster; start that with its node id and peers, and see --last-survivor if the others are lost")
 	}
 	options := log.Options{Sync: b.config.Fsync == nil || *b.config.Fsync, Logger: b.logger}
 	if b.store, err = log.Open(b.fs, options); err != nil {
 		return err
+	}
+	if members, err := b.fs.List(quorum.Folder); b.store.History().Shared && !slices.Contains(members, "member.json") {
+		return errors.Join(err, fmt.Errorf("it has the partitions of a node of a cluster, but not its %s/ folder, which says what they are; "+
+			"put that back, or start the node on an empty folder", quorum.Folder))
 	}
 	alone, err := b.loadAlone()
 	if err != nil {

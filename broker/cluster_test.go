@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -251,6 +252,30 @@ func TestASingleNodeGrowsIntoAClusterAndNodesComeAndGo(t *testing.T) {
 	c.stop(1) // the other two are a majority only if node 2 no longer counts
 	c.create("later", 1)
 	c.write("t", "new")
+}
+
+func TestTheLastSurvivorRebuildsItsCluster(t *testing.T) {
+	t.Parallel()
+	c := threeNodes(t)
+	c.create("t", 1)
+	c.write("t", "kept")
+	c.settle()
+	for _, f := range c.up {
+		check(t, f.quorum.Close()) // so that nobody hands anything over
+	}
+	for id := range c.configs {
+		c.stop(id)
+	}
+	dir := c.configs[3].Data
+	check(t, errors.Join(os.RemoveAll(c.configs[1].Data), os.RemoveAll(c.configs[2].Data), os.Rename(dir+"/raft", dir+"/aside")))
+	if _, err := Start(Config{Data: dir, Listen: "127.0.0.1:0"}); err == nil || !strings.Contains(err.Error(), "raft/") {
+		t.Fatalf("starting without the metadata gave: %v", err)
+	}
+	check(t, os.Rename(dir+"/aside", dir+"/raft"))
+	equal(t, "doubtful partitions", len(must(DeclareLastSurvivor(dir, 3))), 0)
+	c.start(3, 1, 2)
+	c.settle()
+	c.leader("t", 0).holds("t", 0, "0:kept")
 }
 
 func TestADamagedReplicaIsCopiedAgain(t *testing.T) {

@@ -3,10 +3,12 @@ package broker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"lifeboat/broker/cluster"
+	"lifeboat/broker/disk"
 	"lifeboat/broker/link"
 	"lifeboat/broker/log"
 	"lifeboat/broker/peer"
@@ -27,7 +29,7 @@ func (b *Broker) startClustered(alone *cluster.State) (err error) {
 		Self: self, Peers: b.config.Peers, FS: b.fs, Dir: b.config.Data, Alone: alone.Identity.ID,
 		Peer:    peer.Config{Node: b.node, Listen: self.Peer, Secret: b.config.Secret, TLS: b.tls, Logger: b.logger},
 		Seed:    func(nodes []cluster.Node) *cluster.State { return b.seed(alone, nodes) },
-		Changed: b.advance, Healthy: b.store.Healthy, Session: l.Millis("broker.session.timeout.ms"), Logger: b.logger,
+		Changed: b.follow, Healthy: b.store.Healthy, Session: l.Millis("broker.session.timeout.ms"), Logger: b.logger,
 	}
 	if l.Bool("auto.leader.rebalance.enable") {
 		config.Rebalance = time.Duration(l.Int("leader.imbalance.check.interval.seconds")) * time.Second
@@ -42,6 +44,35 @@ func (b *Broker) startClustered(alone *cluster.State) (err error) {
 	b.running.Go(b.keepSeat)
 	b.quorum.Join()
 	return nil
+}
+
+func (b *Broker) follow(state *cluster.State) {
+	if b.view.Load().byID == nil {
+		b.report("write a checkpoint", b.store.Share())
+	}
+	b.advance(state)
+}
+
+// DeclareLastSurvivor makes a stopped node able to run without the other nodes
+// of its cluster, whose data folders must be gone for good. It returns the
+// partitions for which the node is not known to hold every acknowledged record.
+func DeclareLastSurvivor(data string, node int32) (doubtful []string, err error) {
+	fs, err := disk.Open(data)
+	if err != nil {
+		return nil, fmt.Errorf("open data folder %s: %w", data, err)
+	}
+	state, err := quorum.DeclareLastSurvivor(fs, data, node)
+	if err = errors.Join(err, fs.Close()); err != nil {
+		return nil, fmt.Errorf("data folder %s: %w", data, err)
+	}
+	for _, name := range state.TopicNames() {
+		for i, p := range state.Placements[name] {
+			if !slices.Contains(p.ISR, node) && !slices.Contains(p.Eligible, node) {
+				doubtful = append(doubtful, fmt.Sprintf("%s/%d", name, i))
+			}
+		}
+	}
+	return doubtful, nil
 }
 
 func (b *Broker) seed(alone *cluster.State, nodes []cluster.Node) *cluster.State {

@@ -54,6 +54,9 @@ func (in *intake) admit(b batch.Batch, decoder *batch.Decoder, now int64) (batch
 	if err := in.checkHeader(b); err != nil {
 		return nil, err
 	}
+	if in.appendTime && b.Has(batch.LogAppendTime) {
+		return nil, refusal.New(kerr.InvalidTimestamp, "a producer may not set a batch's timestamp type to LogAppendTime")
+	}
 	attributes, latest := b.Attributes()&^batch.LogAppendTime, b.MaxTimestamp()
 	patched := attributes != b.Attributes()
 	b.SetAttributes(attributes)

@@ -18,6 +18,7 @@ type brokerOptions struct {
 	broker.Config
 	settings, peers []string
 	secretFile, as  string
+	lastSurvivor    bool
 }
 
 func brokerCommand(a *app) *cobra.Command {
@@ -33,6 +34,9 @@ SIGTERM or Ctrl-C. TLS, users and ACLs are set in a config: see --as.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := o.complete(a.configFile); err != nil {
 				return usage(err)
+			}
+			if o.lastSurvivor {
+				return a.declareLastSurvivor(o.Config)
 			}
 			o.Logger = a.log
 			b, err := broker.Start(o.Config)
@@ -57,6 +61,7 @@ SIGTERM or Ctrl-C. TLS, users and ACLs are set in a config: see --as.`,
 	flags.Int32Var(&o.Node, "node", 0, "this node's `id` in a cluster")
 	flags.StringSliceVar(&o.peers, "peers", nil, "where each node hears from the others, this one included, as `ID=HOST:PORT,...`")
 	flags.StringVar(&o.secretFile, "secret-file", "", "a `file` with the secret that the nodes share; needed unless all are on loopback")
+	flags.BoolVar(&o.lastSurvivor, "last-survivor", false, "declare the other nodes' data lost for good, so that this one can start without them, and exit")
 	flags.StringVar(&o.as, "as", "", "take all settings from this embedded `cluster` in --config")
 	a.configFlag(cmd)
 	cmd.MarkFlagsOneRequired("data", "as")
@@ -92,6 +97,19 @@ func (o *brokerOptions) complete(configFile string) (err error) {
 		return err
 	}
 	return o.Validate()
+}
+
+func (a *app) declareLastSurvivor(node broker.Config) error {
+	doubtful, err := broker.DeclareLastSurvivor(node.Data, node.Node)
+	if err != nil {
+		return err
+	}
+	a.log.Info("this node is now a quorum by itself; start it without --last-survivor, and then the others on empty folders", "node", node.Node)
+	if len(doubtful) == 0 {
+		return nil
+	}
+	a.log.Warn("this node was not in sync for some partitions, which stay offline until an unclean election", "partitions", doubtful)
+	return &exitError{exitMissing, nil}
 }
 
 // embeddedCluster returns the settings of a broker that a config file describes.

@@ -96,8 +96,8 @@ func (c *Coordinator) ConsumerHeartbeat(
 	case r.MemberEpoch == joinEpoch && (g == nil || g.size() == 0):
 		g = c.ensure(r.Group)
 		g.Modern, g.ProtocolType = true, consumerProtocol
-	case g == nil:
-		return nil, refusal.New(kerr.UnknownMemberID, "Consumer group %s not found.", r.Group)
+	case g == nil || g.size() == 0: // unlike Kafka's answer, this makes a consumer that has failed over join
+		return nil, refusal.New(kerr.UnknownMemberID, "Member %s is not a member of group %s.", r.MemberID, r.Group)
 	case !g.Modern:
 		return nil, refusal.New(kerr.GroupIDNotFound, "Group %s uses the classic protocol; stop its members before changing to the consumer protocol.", r.Group)
 	}

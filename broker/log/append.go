@@ -9,6 +9,9 @@ import (
 	"lifeboat/internal/batch"
 )
 
+// maxUncommitted bounds the memory that relaxed writes take while nothing can be committed.
+const maxUncommitted = 100_000
+
 // Write is the terms of a client's change.
 type Write struct {
 	Policy      *Policy
@@ -28,7 +31,7 @@ func (l *Log) accept(w Write, step func() error) (receipt Receipt, err error) {
 		switch {
 		case !l.leading || l.epoch != w.LeaderEpoch:
 			return kerr.NotLeaderForPartition
-		case l.short && !w.Relaxed:
+		case l.short && !w.Relaxed, len(l.marks) > maxUncommitted:
 			return kerr.NotEnoughReplicas
 		}
 		err := step()

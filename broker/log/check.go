@@ -35,6 +35,27 @@ func (g *segment) soundAround(pos int64) error {
 	return err
 }
 
+// soundGap makes sure that the batch before pos, which a search for an offset
+// passed over, does not just seem to end early.
+func (g *segment) soundGap(pos, offset int64) error {
+	if pos == 0 || g.index.blocks[g.index.at(pos-1)].sound {
+		return nil
+	}
+	holdsOffset := false
+	if err := g.headers(pos, g.index.size, func(_ int64, b batch.Batch) (bool, error) {
+		holdsOffset = b.BaseOffset() <= offset
+		return false, nil
+	}); err != nil || holdsOffset {
+		return err
+	}
+	start := g.index.blocks[g.index.at(pos-1)].pos
+	end, err := g.soundUntil(start, pos)
+	if err == nil && end < pos {
+		return g.soundAround(end)
+	}
+	return err
+}
+
 // checkBlock returns the position of the first damaged batch at or after from.
 // The CRC leaves out a batch's offset and length; if one of those is wrong, no
 // batch of the block can be trusted.

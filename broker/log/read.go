@@ -134,6 +134,9 @@ func (l *Log) readSegment(seg *segment, q Query, limit int64, r *Records) error 
 	if from == seg.index.size && seg.index.broken != nil {
 		return seg.index.broken
 	}
+	if err := seg.soundGap(from, q.Offset); err != nil {
+		return err
+	}
 	ready, err := seg.locate(limit)
 	if err != nil || ready <= from {
 		return errors.Join(err, seg.soundAround(from))

@@ -96,10 +96,23 @@ func (s *Store) Logs() []*Log {
 type History struct {
 	ID     string // drawn when the store was made
 	Losses int32  // the starts after which committed changes may have been missing
+	Shared bool   // it has been a node of a cluster, so its own metadata does not name all its logs
 }
 
 // History returns the store's, as of this start.
 func (s *Store) History() History { return s.history }
+
+// Share sets [History.Shared] for good.
+func (s *Store) Share() error {
+	s.checkpointing.Lock()
+	was := s.history.Shared
+	s.history.Shared = true
+	s.checkpointing.Unlock()
+	if was {
+		return nil
+	}
+	return s.checkpoint(false)
+}
 
 // Healthy reports whether commits succeed and no write has failed lately.
 func (s *Store) Healthy() bool {

@@ -129,7 +129,7 @@ func (q *Quorum) reconcileVoters(state *cluster.State) {
 		}
 	}
 	for _, n := range state.Nodes {
-		if !slices.ContainsFunc(voters, func(v raft.Server) bool { return string(v.ID) == n.Voter }) && n.Status == cluster.Live {
+		if !slices.ContainsFunc(voters, func(v raft.Server) bool { return string(v.ID) == n.Voter }) && time.Since(q.heard.of(n)) < q.config.Session {
 			_ = q.raft.AddVoter(raft.ServerID(n.Voter), raft.ServerAddress(n.Voter), 0, q.config.Session).Error()
 		}
 	}

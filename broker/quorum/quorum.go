@@ -10,6 +10,7 @@
 package quorum
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -18,6 +19,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,7 +36,11 @@ import (
 // Folder is where in the data folder the quorum keeps its files.
 const Folder = "raft"
 
-const membershipName = Folder + "/member.json"
+const (
+	membershipName = Folder + "/member.json"
+	logName        = "log.db"
+	keptSnapshots  = 2
+)
 
 // Config describes one node's part in the quorum.
 type Config struct {
@@ -83,6 +89,8 @@ type Quorum struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	running sync.WaitGroup
+	closing sync.Once
+	closed  error
 }
 
 // Open starts listening to the other nodes. [Quorum.Join] then makes it a member.
@@ -107,10 +115,10 @@ func (q *Quorum) open() (err error) {
 		return err
 	}
 	dir, logger := filepath.Join(c.Dir, Folder), hclog.New(&hclog.LoggerOptions{Level: hclog.Warn, Output: debugWriter{c.Logger}, DisableTime: true})
-	if q.store, err = raftboltdb.NewBoltStore(filepath.Join(dir, "log.db")); err != nil {
+	if q.store, err = raftboltdb.NewBoltStore(filepath.Join(dir, logName)); err != nil {
 		return fmt.Errorf("open %s: %w", dir, err)
 	}
-	snapshots, err := raft.NewFileSnapshotStoreWithLogger(dir, 2, logger)
+	snapshots, err := raft.NewFileSnapshotStoreWithLogger(dir, keptSnapshots, logger)
 	if err = errors.Join(err, c.FS.SyncDir(Folder)); err != nil {
 		return err
 	}
@@ -138,13 +146,15 @@ func (w debugWriter) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
+func newVoter(node int32) string { return fmt.Sprintf("%d/%s", node, rand.Text()) }
+
 func (q *Quorum) loadMembership() error {
 	const format = 1
 	id := q.config.Self.ID
 	var m membership
 	data, err := disk.ReadFile(q.config.FS, membershipName)
 	if errors.Is(err, fs.ErrNotExist) {
-		m = membership{format, id, fmt.Sprintf("%d/%s", id, rand.Text()), q.config.Alone}
+		m = membership{format, id, newVoter(id), q.config.Alone}
 		return errors.Join(q.config.FS.Mkdir(Folder), q.config.FS.SyncDir("."), q.saveMembership(m))
 	}
 	if err == nil {
@@ -157,6 +167,10 @@ func (q *Quorum) loadMembership() error {
 		return fmt.Errorf("%s has format %d, and this Lifeboat reads up to %d; use a newer Lifeboat", membershipName, m.Format, format)
 	case m.Node != id:
 		return fmt.Errorf("the data folder is that of node %d, not of node %d", m.Node, id)
+	}
+	if names, err := q.config.FS.List(Folder); err != nil || !slices.Contains(names, logName) {
+		m.Voter = newVoter(id) // the old one has forgotten its votes
+		return cmp.Or(err, q.saveMembership(m))
 	}
 	q.member.Store(&m)
 	return nil
@@ -192,7 +206,7 @@ func (q *Quorum) Context() context.Context { return q.ctx }
 // Leave hands the node's partitions, and the quorum, to other nodes, as far as
 // that can be done in a short time.
 func (q *Quorum) Leave() {
-	if q.Controller() == cluster.NoLeader || !q.machine.registered() {
+	if q.ctx.Err() != nil || q.Controller() == cluster.NoLeader || !q.machine.registered() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(q.ctx, 2*q.config.Session)
@@ -212,6 +226,11 @@ func (q *Quorum) Leave() {
 
 // Close stops the node's part in the quorum, and its network.
 func (q *Quorum) Close() error {
+	q.closing.Do(func() { q.closed = q.shutDown() })
+	return q.closed
+}
+
+func (q *Quorum) shutDown() error {
 	var errs []error
 	q.cancel(nil)
 	if q.transport != nil {

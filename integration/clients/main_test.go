@@ -3,7 +3,7 @@
 // Package clients_test runs unmodified Kafka clients and tools against the bundled broker.
 //
 // With LIFEBOAT_CLIENTS=kafka the same tests run against Apache Kafka, which shows that what they
-// expect is Kafka's behaviour.
+// expect is Kafka's behaviour. With LIFEBOAT_CLIENTS=cluster they run against three bundled nodes.
 package clients_test
 
 import (
@@ -24,6 +24,9 @@ func broker(t *testing.T) *h.Cluster {
 	t.Parallel()
 	if os.Getenv("LIFEBOAT_CLIENTS") == "kafka" {
 		return h.Target(t)
+	}
+	if os.Getenv("LIFEBOAT_CLIENTS") == "cluster" {
+		return h.BundledCluster(t)
 	}
 	return h.Bundled(t)
 }
