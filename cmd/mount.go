@@ -10,7 +10,6 @@ import (
 	"lifeboat/backup"
 	"lifeboat/broker"
 	"lifeboat/connectors"
-	"lifeboat/internal/config"
 	"lifeboat/internal/recovery"
 )
 
@@ -67,20 +66,12 @@ func snapshotFlags(cmd *cobra.Command, selection *backup.Selection) {
 	cmd.Flags().StringSliceVar((*[]string)(&selection.Topics), "topics", nil, "topic names or `patterns`; by default all")
 }
 
-func (o *mountOptions) borrowServing(configFile string) error {
+func (o *mountOptions) borrowServing(configFile string) (err error) {
 	if o.as == "" {
 		return nil
 	}
-	file, err := config.LoadClusters(configFile)
-	if err != nil {
-		return err
-	}
-	cluster := file.Clusters[o.as]
-	if cluster == nil || cluster.Embedded == nil {
-		return usagef("%s has no embedded cluster named %q", configFile, o.as)
-	}
-	o.serving = *cluster.Embedded
-	return nil
+	o.serving, err = embeddedCluster(configFile, o.as)
+	return err
 }
 
 func (a *app) serveMount(ctx context.Context, repo *backup.Repository, o *mountOptions) error {
