@@ -9,5 +9,6 @@ import (
 	_ "lifeboat/connectors/http"
 	_ "lifeboat/connectors/kafka"
 	_ "lifeboat/connectors/process"
+	_ "lifeboat/connectors/schema"
 	_ "lifeboat/mirror"
 )

@@ -109,7 +109,10 @@ func (l *ledger) wrote(p connectors.Partition, next connectors.Position, v volum
 func (l *ledger) written(p connectors.Partition) connectors.Position {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.account(p).written
+	if a := l.accounts[p]; a != nil {
+		return a.written
+	}
+	return connectors.Position{}
 }
 
 func (l *ledger) unflushed() bool {

@@ -53,11 +53,11 @@ func (a *attempt) starts(inv *connectors.Inventory) (connectors.Positions, error
 			return nil, err
 		}
 	}
-	durable, starts := a.ledger.durable(), connectors.Positions{}
+	starts := connectors.Positions{}
 	for _, topic := range inv.Topics {
 		for i := range topic.Partitions {
 			p := connectors.Partition{Topic: topic.Name, Index: int32(i)}
-			starts[p] = durable[p]
+			starts[p] = a.ledger.written(p) // it may have been read before and not yet flushed
 		}
 	}
 	return starts, nil
