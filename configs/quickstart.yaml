@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=lifeboat.schema.json
 # Fills a broker, backs it up to a folder, and restores the backup into a second broker.
 # Both brokers run inside Lifeboat, and everything is kept under configs/data.
 #

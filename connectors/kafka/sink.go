@@ -35,12 +35,12 @@ type SinkConfig struct {
 	ReplicationFactor int16                 `yaml:"replication_factor" doc:"The replication factor of topics that the sink creates. By default the broker's."`
 	Compression       string                `yaml:"compression" enum:"none,gzip,snappy,lz4,zstd" doc:"How batches are compressed."`
 	Delivery          string                `yaml:"delivery" enum:"exactly_once,at_least_once" doc:"at_least_once uses no transactions, and may repeat records after a crash."`
-	CommitEvery       time.Duration         `yaml:"commit_every" doc:"The time between commits, which is how long consumers may wait for a record."`
+	CommitInterval    time.Duration         `yaml:"commit_interval" doc:"The time between commits, which is how long consumers may wait for a record."`
 }
 
 // Defaults fills in what a config may leave out.
 func (c *SinkConfig) Defaults() {
-	c.Partitioner, c.Compression, c.Delivery, c.CommitEvery = "key", "none", "exactly_once", time.Second
+	c.Partitioner, c.Compression, c.Delivery, c.CommitInterval = "key", "none", "exactly_once", time.Second
 }
 
 // Validate reports settings that cannot work.
@@ -48,8 +48,8 @@ func (c *SinkConfig) Validate() error {
 	switch {
 	case c.Partitions < 0 || c.ReplicationFactor < 0:
 		return errors.New("partitions and replication_factor cannot be negative")
-	case c.CommitEvery < time.Millisecond || c.CommitEvery > 30*time.Second:
-		return errors.New("commit_every must be from 1ms to 30s")
+	case c.CommitInterval < time.Millisecond || c.CommitInterval > 30*time.Second:
+		return errors.New("commit_interval must be from 1ms to 30s")
 	case c.Partition.IsSet() && c.Partitioner != "key":
 		return errors.New("give partition or partitioner, not both")
 	case c.Partition.IsSet() && !c.Partition.MayGive(reflect.Int):
@@ -102,7 +102,9 @@ func NewSink(config SinkConfig, env *connectors.Env) (connectors.Sink, error) {
 	return &sink{config: config, env: env, codec: codec, client: client, state: state.New(client)}, nil
 }
 
-func (s *sink) Tuning() connectors.Tuning { return connectors.Tuning{FlushEvery: s.config.CommitEvery} }
+func (s *sink) Tuning() connectors.Tuning {
+	return connectors.Tuning{FlushEvery: s.config.CommitInterval}
+}
 
 func (s *sink) transactional() bool { return s.config.Delivery == "exactly_once" }
 

@@ -35,7 +35,7 @@ func compileAvro(s source, ignoreUnknown bool) (compiled, error) {
 	return &avroCodec{schema, ignoreUnknown}, nil
 }
 
-func (c *avroCodec) byName(string) (codec, []int, error)          { return c, nil, nil }
+func (c *avroCodec) byName(string) (codec, []int, error)         { return c, nil, nil }
 func (c *avroCodec) byPrefix(data []byte) (codec, []byte, error) { return c, data, nil }
 
 func resolved(s avro.Schema) avro.Schema {
