@@ -52,6 +52,14 @@ kafka_python() {
   mv -T "$work" "$cache/kafka-python-3.0.13"
 }
 
+serializers() {
+  [ -d "$cache/serializers-1" ] && return
+  local work
+  work=$(mktemp -d "$cache/tmp.XXXXXX")
+  python3 -m pip install -q --disable-pip-version-check --target "$work" 'confluent-kafka[avro,protobuf]==2.*' grpcio-tools
+  mv -T "$work" "$cache/serializers-1"
+}
+
 kafkajs() {
   [ -x "$cache/kafkajs/node_modules/.bin/tsc" ] && return
   have npm || fail "kafkajs needs Node.js and npm"
@@ -100,6 +108,7 @@ for name in "$@"; do
     java-apps) from_maven "$here/peers/java-apps/pom.xml" java-apps ;;
     java-2.8) from_maven "$here/peers/java-2.8/pom.xml" java-2.8 ;;
     kafka-python) kafka_python ;;
+    serializers) serializers ;;
     kafkajs) kafkajs ;;
     azurite) azurite ;;
     fake-gcs-server) fake_gcs_server ;;

@@ -1,6 +1,8 @@
 package file
 
 import (
+	"bytes"
+	"crypto/sha256"
 	"errors"
 	"io"
 	"io/fs"
@@ -96,6 +98,32 @@ func (e entry) holds(place *format.Place) error {
 		return err
 	}
 	return text.Close()
+}
+
+// startsOff reports whether all that the file holds so far is the start of another, plain one.
+func (e entry) startsOff(original entry) bool {
+	file, err := os.Open(e.path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	whole, err := os.Open(original.path)
+	if err != nil {
+		return false
+	}
+	defer whole.Close()
+	ours, theirs := sha256.New(), sha256.New()
+	var n int64
+	text, err := openAt(file, e, new(format.Place))
+	if err == nil {
+		defer text.Close()
+		n, err = io.Copy(ours, text)
+	}
+	if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) { // it may still be being compressed
+		return false
+	}
+	_, err = io.CopyN(theirs, whole, n)
+	return err == nil && bytes.Equal(ours.Sum(nil), theirs.Sum(nil))
 }
 
 func differs(err error) bool {

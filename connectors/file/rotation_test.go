@@ -177,6 +177,21 @@ func TestFilesWithTheSameContentAreAllRead(t *testing.T) {
 	b.check()
 }
 
+func TestDatedFilesThatStartAlikeAreAllRead(t *testing.T) {
+	b := &bench{T: t, dir: t.TempDir(), pattern: "orders.log*"}
+	for i, text := range []string{"head\n", "head\none\n", "head\none\n", "head\n"} {
+		b.add(fmt.Sprint("orders.log.2026030", i), text)
+		b.written = append(b.written, strings.Fields(text)...)
+		b.runOnce()
+	}
+	b.add("orders.log", "head\n")
+	b.runOnce()
+	b.add("orders.log.20260309", "head\ntwo\n")
+	b.written = append(b.written, "head", "head", "two")
+	b.runOnce()
+	b.check()
+}
+
 func TestHalfALineWaitsForTheRest(t *testing.T) {
 	b := &bench{T: t, dir: t.TempDir(), pattern: "app.log", written: []string{"one"}}
 	b.add("app.log", "one\ntw")

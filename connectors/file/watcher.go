@@ -197,22 +197,31 @@ func (w *watcher) place(e entry, s *survey) bool {
 		return true
 	}
 	for _, t := range slices.Backward(w.families[family(e.path)]) {
-		if t.Place.Bytes == 0 || t.overwritten && t.Inode == e.inode {
+		if t.Place.Bytes == 0 || t.overwritten && t.Inode == e.inode || !t.mayBecome(e) {
 			continue
 		}
-		err := e.holds(&t.Place)
-		switch gone := t.lost || !s.claimed[t.at.path]; {
-		case err == nil && gone:
+		if gone := t.lost || !s.claimed[t.at.path]; !gone {
+			w.copies[e] = e.path != t.Family && e.startsOff(t.at)
+		} else if err := e.holds(&t.Place); err == nil {
 			w.letGo(t)
 			t.at, t.Inode, t.Done, t.lost, t.overwritten = e, e.inode, stamp{}, false, false
 			s.claimed[e.path] = true
 			return true
-		case e.path != family(e.path) && (err == nil || errors.Is(err, format.ErrShortText)):
-			w.copies[e] = true
+		} else { // the original was read on for a moment after it was copied
+			w.copies[e] = e.path != t.Family && errors.Is(err, format.ErrShortText)
+		}
+		if w.copies[e] {
+			w.env.Log.Debug("passing over a copy", "file", e.path, "of", t.Path)
 			return true
 		}
 	}
 	return false
+}
+
+// mayBecome reports whether rotation could have made e from the tail's file. Two
+// numbered or dated files are no copies of each other, however alike they are.
+func (t *tail) mayBecome(e entry) bool {
+	return t.Path == t.Family || t.Path == e.path || format.Compression(e.path) != "" && format.Compression(t.Path) == ""
 }
 
 func (w *watcher) begin(e entry) {
