@@ -12,10 +12,10 @@ import (
 	"lifeboat/integration/harness"
 )
 
-// 10,000 records a second, for seven seconds.
+// 10,000 records a second, for five seconds.
 const (
 	delayTick      = time.Millisecond
-	perTick, ticks = 10, 7000
+	perTick, ticks = 10, 5000
 )
 
 // ackDelay sends records at a steady rate, and gives the 99th percentile of the time from when each was due

@@ -14,6 +14,7 @@ import (
 
 // TestThreeNodes keeps together all that needs a cluster, which is costly to start and to keep idle.
 func TestThreeNodes(t *testing.T) {
+	t.Parallel()
 	cluster := h.StartKafka(t, h.KafkaOptions{Nodes: 3})
 	j := job{cluster, cluster.CreateTopic(t, "orders", 6), h.NewFolder(t)}
 	cluster.BeginTransaction(t).Produce(t, j.topic, 0, h.Numbered(-10, 10)...).Abort(t) // so that offsets shift

@@ -74,6 +74,7 @@ func unevenJob(t *testing.T) (j job, group string, want h.Log) {
 }
 
 func TestKilledBackups(t *testing.T) {
+	t.Parallel()
 	j, group, want := unevenJob(t)
 	proxy := j.source.Proxy(t)
 	proxy.Trickle(3000)
@@ -93,6 +94,7 @@ func TestKilledBackups(t *testing.T) {
 }
 
 func TestKilledRestores(t *testing.T) {
+	t.Parallel()
 	j, group, want := unevenJob(t)
 	j.store = h.NewFolder(t)
 	j.backUp(t)

@@ -15,6 +15,7 @@ import (
 
 // The short form scales the records and the budget down together.
 func TestMemoryStaysWithinTheBudget(t *testing.T) {
+	t.Parallel()
 	const partitions, perBatch, overhead = 4, 10_000, 64 << 20
 	count, budget := 8_000_000, 32<<20
 	if h.Long() {

@@ -11,6 +11,7 @@ import (
 
 // The cluster speaks the protocol of 2.7 between its brokers, so its topics have no ids.
 func TestOldKafka(t *testing.T) {
+	t.Parallel()
 	old := h.StartOldKafka(t, "inter.broker.protocol.version=2.7")
 
 	t.Run("as a target", func(t *testing.T) {

@@ -48,6 +48,7 @@ func restoreCases(t *testing.T, store *h.Store, suffix string) {
 }
 
 func TestRecords(t *testing.T) {
+	t.Parallel()
 	t.Run("files", func(t *testing.T) {
 		store := h.NewFolder(t)
 		cases.Records(t)

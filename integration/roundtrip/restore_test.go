@@ -34,6 +34,7 @@ func monthOld(first, n int) []h.Record {
 }
 
 func TestRestoreTwiceThenIntoAWipedCluster(t *testing.T) {
+	t.Parallel()
 	j, group, want := backedUp(t)
 	eachTarget(t, func(t *testing.T, target *h.Cluster) {
 		as := h.Name("copy")
@@ -133,6 +134,7 @@ func TestActiveGroupIsRefusedAndSetLater(t *testing.T) {
 }
 
 func TestOldRecordsOutliveShortRetention(t *testing.T) {
+	t.Parallel()
 	const oneDay = "retention.ms=86400000"
 	source := secured(t) // it never gets round to deleting anything
 	j := job{source, source.CreateTopic(t, h.Name("old"), 1, oneDay), h.NewFolder(t)}
@@ -189,6 +191,7 @@ func TestRerunFinishesTheFirstSnapshot(t *testing.T) {
 
 // Kafka forgets a producer whose timestamps are old, so a blind retry would be written twice.
 func TestLostAcknowledgementsWriteNothingTwice(t *testing.T) {
+	t.Parallel()
 	j := newJob(t, h.NewFolder(t), 2, "retention.ms=-1")
 	for i := range 24 {
 		j.source.Produce(t, j.topic, int32(i%2), h.Codec(i/2)%h.Codecs, monthOld(10*i, 10)...)

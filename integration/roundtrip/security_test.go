@@ -26,6 +26,7 @@ func login(mechanism, password string) string {
 }
 
 func TestSecuredClusters(t *testing.T) {
+	t.Parallel()
 	c := secured(t)
 	s, topic := c.Secure, c.CreateTopic(t, h.Name("topic"), 2)
 	c.Fill(t, topic, 6, 10)
