@@ -169,6 +169,32 @@ func TestRebuildKeepsGenerationsAndEncryptionAndNamesHoles(t *testing.T) {
 	got.holds(t, contents{orders0: slices.Concat(old[:10], old[20:])})
 }
 
+func TestLeftoversOfALostCatalogAreNotMistakenForTheNewOne(t *testing.T) {
+	b, c := newBucket(t), newCluster().create("orders", 1, false).fill("orders", 3, 1)
+	pastACheckpoint := func(c *cluster) {
+		j := newJob(t, b.url, "p", continuous).open()
+		for range 260 {
+			j.tick(c)
+		}
+	}
+	pastACheckpoint(c)
+	left := maps.Clone(b.objects)
+	maps.DeleteFunc(b.objects, func(key string, _ []byte) bool { return !strings.HasPrefix(key, catalog.CheckpointFolder) })
+	if len(b.objects) != 1 {
+		t.Fatalf("there are %d checkpoints", len(b.objects))
+	}
+	other := newCluster().create("users", 1, false).fill("users", 5, 1)
+	pastACheckpoint(other)
+	restore(t, b.url, Selection{}).holds(t, other.contents())
+
+	// Both topics' chains have the same id.
+	maps.Copy(b.objects, left)
+	maps.DeleteFunc(b.objects, func(key string, _ []byte) bool { return !strings.HasPrefix(key, dataFolder) })
+	rebuild(t, Location{URL: b.url})
+	maps.Copy(c.topics, other.topics)
+	restore(t, b.url, Selection{}).holds(t, c.contents())
+}
+
 // Read makes the cluster a source.
 func (c *cluster) Read(ctx context.Context, out connectors.Output) error {
 	starts, err := out.Announce(ctx, c.inventory())

@@ -53,6 +53,10 @@ func adopt(h *catalog.History, found []find, result *RebuildResult) map[string]*
 	}
 	labels := map[string]*label{}
 	for _, f := range found {
+		// Backups that went on after the newest entries were lost may have used an id again.
+		if other := h.Chains[f.label.ID]; other != nil && (other.Stream != f.label.Stream || !other.Begun.Equal(f.label.Begun)) {
+			f.label.ID += fmt.Sprint("-", f.label.Begun.UnixNano())
+		}
 		chain := cmp.Or(h.Chains[f.label.ID], &catalog.Chain{Origin: f.label.Origin})
 		held, extent := dataEnd(chain), catalog.Extent{Ref: f.Ref}
 		switch {

@@ -115,13 +115,10 @@ func LoadHistory(ctx context.Context, s store.Store) (*Log, error) {
 		if seq < head.Base {
 			break
 		}
-		e, err := l.read(ctx, CheckpointFolder, seq)
-		if err == nil && e.Reset != nil {
-			l.History, l.checkpoint = *e.Reset, seq
-			l.Seq = seq
-			break
-		} else if err != nil && !errors.Is(err, ErrCorrupt) {
+		if used, err := l.restore(ctx, seq); err != nil {
 			return nil, err
+		} else if used {
+			break
 		}
 	}
 	if l.Seq > head.Seq {
@@ -132,6 +129,26 @@ func LoadHistory(ctx context.Context, s store.Store) (*Log, error) {
 		err = headErr
 	}
 	return l, err
+}
+
+// restore starts the log from a checkpoint, unless that is damaged or was made
+// from an entry that has since been lost and written anew.
+func (l *Log) restore(ctx context.Context, seq int64) (used bool, err error) {
+	checkpoint, err := l.read(ctx, CheckpointFolder, seq)
+	if errors.Is(err, ErrCorrupt) || err == nil && checkpoint.Reset == nil {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	switch entry, err := l.read(ctx, Folder, seq); {
+	case err != nil && !errors.Is(err, ErrCorrupt):
+		return false, err
+	case err == nil && entry.Nonce != checkpoint.Nonce:
+		return false, nil
+	}
+	l.History, l.checkpoint, l.nonce = *checkpoint.Reset, seq, checkpoint.Nonce
+	l.Seq = seq
+	return true, nil
 }
 
 // Check returns the faults in a catalog's files, and its newest entry. It finds

@@ -19,11 +19,13 @@ type Log struct {
 	History
 	store      store.Store
 	full       bool
-	summarised int64 // the last entry known to hold a summary
-	checkpoint int64 // the checkpoint that the history was loaded from
+	summarised int64  // the last entry known to hold a summary
+	nonce      string // of the last entry
+	checkpoint int64  // the checkpoint that the history was loaded from
 }
 
 func (l *Log) apply(e *Entry) {
+	l.nonce = e.Nonce
 	if e.Summary != nil || e.Reset != nil {
 		l.summarised = e.Seq
 	}
@@ -108,7 +110,7 @@ func (l *Log) Checkpoint(ctx context.Context) error {
 	if !l.full || l.Seq-max(l.checkpoint, l.Base) < checkpointEvery/2 {
 		return nil
 	}
-	data, err := encode(&Entry{Version: Version, Seq: l.Seq, Time: time.Now().UTC(), Reset: &l.History})
+	data, err := encode(&Entry{Version: Version, Seq: l.Seq, Time: time.Now().UTC(), Nonce: l.nonce, Reset: &l.History})
 	if err != nil {
 		return err
 	}
