@@ -23,6 +23,8 @@ type cursor struct {
 	// unconfirmed is set while the position is past the span: either the span
 	// was stale or the log has shrunk, and only a fetch can tell which.
 	unconfirmed bool
+	// doubted is set until the position's witness has been fetched again.
+	doubted     bool
 	leaderEpoch int32
 
 	// end is the readable end that the leader last reported.
@@ -65,7 +67,7 @@ func newCursor(topic *connectors.Topic, index int32, stored connectors.Position,
 	if stored.TopicID != topic.ID && stored.TopicID != noID && topic.ID != noID {
 		return c, c.jump(connectors.Recreated, span.Start, seen)
 	}
-	c.unconfirmed = stored.Offset > span.HighWatermark
+	c.unconfirmed, c.doubted = stored.Offset > span.HighWatermark, hasWitness(topic, span, stored)
 	c.advance(stored.Offset, stored.LeaderEpoch)
 	return c, nil
 }
@@ -81,7 +83,7 @@ func (c *cursor) follow(topic *connectors.Topic) {
 	c.tombstoneLife.Store(life)
 }
 
-func (c *cursor) finished() bool { return c.position.Offset >= c.stop && !c.unconfirmed }
+func (c *cursor) finished() bool { return c.position.Offset >= c.stop && !c.unconfirmed && !c.doubted }
 
 func (c *cursor) restart(offset int64, now time.Time) {
 	c.position = connectors.Position{Started: true, Offset: offset, TopicID: c.position.TopicID, LeaderEpoch: -1, CaughtUp: now}
@@ -91,8 +93,8 @@ func (c *cursor) restart(offset int64, now time.Time) {
 // jump moves the cursor over a break in the log.
 func (c *cursor) jump(kind connectors.BreakKind, to int64, now time.Time) *connectors.Break {
 	b := &connectors.Break{Kind: kind, From: c.position.Offset, To: to}
-	if kind == connectors.Gap {
-		c.position.Offset, c.position.LeaderEpoch = to, -1
+	if c.doubted = false; kind == connectors.Gap {
+		c.position.Offset, c.position.LeaderEpoch, c.position.Cursor = to, -1, ""
 	} else {
 		c.restart(to, now)
 	}

@@ -205,8 +205,12 @@ func (l *lane) receive(ctx context.Context, f *fetch) {
 
 // take turns one partition's answer into chunks, and reports whether the cursor moved.
 func (l *lane) take(c *cursor, p *kmsg.FetchResponseTopicPartition, f *fetch, now time.Time) bool {
-	s := sifter{decoder: &l.decoder, next: c.position.Offset, stop: c.stop, epoch: c.position.LeaderEpoch}
+	s := sifter{decoder: &l.decoder, next: c.position.Offset, stop: c.stop, epoch: c.position.LeaderEpoch, witnessed: c.position.TopicID == noID}
 	err := kerr.ErrorForCode(p.ErrorCode)
+	if err == nil && c.contradicts(p.RecordBatches) {
+		l.ready = append(l.ready, c.mark(c.jump(connectors.Recreated, max(p.LogStartOffset, 0), now)))
+		return true
+	}
 	if err == nil {
 		err = s.sift(p.RecordBatches, p.AbortedTransactions)
 	}
@@ -226,6 +230,7 @@ func (l *lane) take(c *cursor, p *kmsg.FetchResponseTopicPartition, f *fetch, no
 	c.aim(p.LastStableOffset, f.sent)
 	for _, piece := range s.pieces {
 		c.advance(piece.next, piece.epoch)
+		c.position.Cursor = piece.witness
 		chunk := c.mark(nil)
 		if len(piece.data) > 0 {
 			chunk.Data, chunk.Buffer = piece.data, f.buffer.Retain()

@@ -111,6 +111,7 @@ func (c *cursor) recover(v verdict, span connectors.Span, faithful bool, now tim
 	case c.position.Offset < span.Start:
 		return c.jump(connectors.Gap, span.Start, now), nil
 	}
+	c.doubted = false // retention has taken the witness
 	return nil, nil
 }
 

@@ -34,15 +34,15 @@ func (s *session) request(cursors []*cursor, maxBytes int) *kmsg.FetchRequest {
 	perPartition := int32(max(maxBytes/len(cursors), min(maxBytes, 1<<20)))
 	var previous connectors.Partition
 	for _, c := range cursors {
-		if offset, held := s.sent[c]; held && offset == c.position.Offset {
+		if offset, held := s.sent[c]; held && offset == c.fetchOffset() {
 			continue
 		}
-		s.sent[c] = c.position.Offset
+		s.sent[c] = c.fetchOffset()
 		if c.partition.Topic != previous.Topic {
 			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: c.partition.Topic, TopicID: c.position.TopicID})
 		}
 		p := kmsg.NewFetchRequestTopicPartition()
-		p.Partition, p.FetchOffset, p.CurrentLeaderEpoch, p.PartitionMaxBytes = c.partition.Index, c.position.Offset, c.leaderEpoch, perPartition
+		p.Partition, p.FetchOffset, p.CurrentLeaderEpoch, p.PartitionMaxBytes = c.partition.Index, c.fetchOffset(), c.leaderEpoch, perPartition
 		topic := &req.Topics[len(req.Topics)-1]
 		topic.Partitions, previous = append(topic.Partitions, p), c.partition
 	}

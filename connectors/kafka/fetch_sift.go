@@ -14,9 +14,10 @@ type abortedTransaction = kmsg.FetchResponseTopicPartitionAbortedTransaction
 
 // A piece is a run of wanted batches, and the position after it.
 type piece struct {
-	data  []byte
-	next  int64
-	epoch int32
+	data    []byte
+	next    int64
+	epoch   int32
+	witness string
 }
 
 // A sifter reduces fetched bytes to the committed records from one offset up to another.
@@ -25,6 +26,9 @@ type sifter struct {
 	next    int64 // the first offset not yet accounted for
 	stop    int64
 	epoch   int32
+	// witnessed asks for a witness with each piece. The others are those of the position and of the batch in hand.
+	witnessed          bool
+	witness, candidate string
 
 	aborts   []abortedTransaction // not yet begun, in order
 	aborting map[int64]bool       // producers inside an aborted transaction
@@ -54,6 +58,9 @@ func (s *sifter) sift(data []byte, aborts []abortedTransaction) error {
 		} else if err != nil {
 			return err
 		}
+		if s.candidate = ""; s.witnessed && place != nil {
+			s.candidate = witnessOf(b)
+		}
 		if err := s.take(b, place); err != nil {
 			return err
 		}
@@ -82,7 +89,7 @@ func (s *sifter) take(b batch.Batch, place []byte) error {
 	switch {
 	case first >= s.stop:
 		// An earlier epoch may end below stop, which would later look like a truncation.
-		s.next, s.epoch = s.stop, epoch
+		s.next, s.epoch, s.witness = s.stop, epoch, s.candidate
 		return nil
 	case !wanted:
 	case place == nil || first < s.next || last >= s.stop:
@@ -93,7 +100,7 @@ func (s *sifter) take(b batch.Batch, place []byte) error {
 		if len(s.run) > 0 {
 			s.cut(s.run)
 		}
-		s.next, s.epoch = min(last+1, s.stop), epoch
+		s.next, s.epoch, s.witness = min(last+1, s.stop), epoch, s.candidate
 		s.cut(trimmed)
 		return nil
 	case s.run == nil:
@@ -103,12 +110,12 @@ func (s *sifter) take(b batch.Batch, place []byte) error {
 	default:
 		s.run = append(s.run, b...)
 	}
-	s.next, s.epoch = min(last+1, s.stop), epoch
+	s.next, s.epoch, s.witness = min(last+1, s.stop), epoch, s.candidate
 	return nil
 }
 
 func (s *sifter) cut(data []byte) {
-	s.pieces, s.run = append(s.pieces, piece{slices.Clip(data), s.next, s.epoch}), nil
+	s.pieces, s.run = append(s.pieces, piece{slices.Clip(data), s.next, s.epoch, s.witness}), nil
 }
 
 // committedData follows transactions as a read_committed consumer does, and

@@ -52,4 +52,21 @@ func TestOldKafka(t *testing.T) {
 		}
 		j.restores(t, want)
 	})
+	t.Run("a topic is recreated and grows past the old position", func(t *testing.T) {
+		j := job{old, old.CreateTopic(t, h.Name("recreated"), 1), h.NewFolder(t)}
+		old.Fill(t, j.topic, 3, 10)
+		old.BeginTransaction(t).Produce(t, j.topic, 0, h.Numbered(1000, 3)...).Commit(t)
+		j.backUp(t)
+		old.Fill(t, j.topic, 1, 2)
+		h.Run(t, j.backupArgs(old.Addr)...)
+		first := old.Read(t, j.topic)
+		if n := moved(t, h.Run(t, j.backupArgs(old.Addr)...)); n != 0 {
+			t.Fatalf("a backup of the same topic moved %d records again", n)
+		}
+		old.DeleteTopics(t, j.topic)
+		old.CreateTopic(t, j.topic, 1)
+		old.Produce(t, j.topic, 0, h.None, h.Numbered(5000, 50)...)
+		j.restores(t, j.backUp(t))
+		j.restores(t, first, j.snapshots(t)[2].flag())
+	})
 }
