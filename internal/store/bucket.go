@@ -22,7 +22,7 @@ type bucket struct {
 	upload  func(ctx context.Context, key string, parts [][]byte, exclusive bool) error
 }
 
-func openBucket(ctx context.Context, u *url.URL) (*bucket, error) {
+func openBucket(ctx context.Context, u *url.URL) (Store, error) {
 	name := Display(u.String())
 	b := &bucket{retrier: retrier{store: name, timeout: defaultTimeout}}
 	if prefix := strings.Trim(u.Path, "/"); prefix != "" {
@@ -39,6 +39,9 @@ func openBucket(ctx context.Context, u *url.URL) (*bucket, error) {
 	b.prefix += query.Get("prefix")
 	query.Del("timeout")
 	query.Del("prefix")
+	if u.Scheme == "gs" {
+		return openGCS(ctx, u.Host, query, b.prefix, b.retrier)
+	}
 	bare := url.URL{Scheme: u.Scheme, Host: u.Host, RawQuery: query.Encode()}
 
 	var err error

@@ -2,17 +2,14 @@ package store
 
 import (
 	"errors"
-	"net/http"
 
-	gcs "cloud.google.com/go/storage"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	_ "gocloud.dev/blob/azureblob" // azblob:// URLs
-	_ "gocloud.dev/blob/gcsblob"   // gs:// URLs
 	"google.golang.org/api/googleapi"
 )
 
 // Errors are judged by the provider's own reply. gocloud's codes would make a
-// refusal by GCS, or a failed DNS lookup for Azure, look like a missing object.
+// failed DNS lookup for Azure look like a missing object.
 
 // httpStatus returns the status of the reply behind an error, or 0.
 func httpStatus(err error) int {
@@ -25,9 +22,6 @@ func httpStatus(err error) int {
 	}
 	if google, ok := errors.AsType[*googleapi.Error](err); ok {
 		return google.Code
-	}
-	if errors.Is(err, gcs.ErrObjectNotExist) {
-		return http.StatusNotFound
 	}
 	return 0
 }
@@ -45,5 +39,5 @@ func apiCode(err error) string {
 }
 
 func bucketMissing(err error) bool {
-	return apiCode(err) == "NoSuchBucket" || apiCode(err) == "ContainerNotFound" || errors.Is(err, gcs.ErrBucketNotExist)
+	return apiCode(err) == "NoSuchBucket" || apiCode(err) == "ContainerNotFound" || errors.Is(err, errNoBucket)
 }
