@@ -41,7 +41,7 @@ func (a *app) exitStatus(err error) int {
 		return 0
 	}
 	if message := err.Error(); message != "" {
-		fmt.Fprintln(a.display, "lifeboat:", message)
+		fmt.Fprintln(a.display, "lifeboat:", escaped(message))
 	}
 	if exit, ok := errors.AsType[*exitError](err); ok {
 		return exit.status

@@ -3,10 +3,26 @@ package cmd
 import (
 	"encoding/json"
 	"io"
+	"strconv"
+	"strings"
 	"text/tabwriter"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 )
+
+// escaped keeps a message, which may quote what others wrote, from driving the terminal. Its lines stay lines.
+func escaped(message string) string {
+	var out strings.Builder
+	for _, r := range strings.ToValidUTF8(message, string(utf8.RuneError)) {
+		if r == '\n' || strconv.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
 
 // jsonFlag adds --json, which print obeys.
 func (a *app) jsonFlag(cmd *cobra.Command) {

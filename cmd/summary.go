@@ -20,7 +20,7 @@ func (a *app) summarize(value any, results []engine.Result) error {
 	var outcome error
 	for _, r := range results {
 		if r.Error != "" {
-			fmt.Fprintf(a.display, "lifeboat: %s: %s\n", r.Pipeline, r.Error)
+			fmt.Fprintf(a.display, "lifeboat: %s: %s\n", r.Pipeline, escaped(r.Error))
 		}
 		if r.Status == engine.Failed {
 			outcome = &exitError{status: exitFailed}
@@ -49,6 +49,6 @@ func writeSummary(w io.Writer, r engine.Result) {
 	}
 	fmt.Fprintln(w)
 	for _, f := range r.Findings {
-		fmt.Fprintf(w, "  %s: %s\n", f.Severity, f.Text)
+		fmt.Fprintf(w, "  %s: %s\n", f.Severity, escaped(f.Text))
 	}
 }

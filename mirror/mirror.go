@@ -108,10 +108,14 @@ func (m *mirrorSink) Open(ctx context.Context) (_ connectors.Positions, err erro
 		return nil, retriableIfTransient(err)
 	}
 	m.session = newSession(m.cluster, m.env, m.mode())
-	m.options.TransactionalID, m.options.BytesPerSecond = "lifeboat-mirror-"+m.claim(), int64(m.config.Bandwidth)
+	m.options.TransactionalID, m.options.BytesPerSecond = m.transactionalID(m.env.Shard), int64(m.config.Bandwidth)
 	m.replicas = m.config.ReplicationFactor
 	m.compress, err = batch.ParseCodec(m.config.Compression)
 	return nil, err
+}
+
+func (m *mirrorSink) transactionalID(shard connectors.Shard) string {
+	return "lifeboat-mirror-" + shard.Claim(m.env.Pipeline)
 }
 
 func (m *mirrorSink) mode() produce.Mode {

@@ -119,6 +119,21 @@ func (p *Process) await(ctx context.Context, deadline time.Time, ready func() bo
 // refuses is known before any pipeline starts.
 func (p *Process) Check(names []string) error { return p.check(p.Config, names) }
 
+// Inspect builds a pipeline without opening it, and shows look its source and then its sinks.
+func (p *Process) Inspect(name string, look func(part any, settings *config.Connector, report *connectors.Report)) error {
+	settings := p.Config.Pipelines[name]
+	pipeline, err := p.build(p.Config, name, true, connectors.Shard{Count: settings.Shards})
+	if err != nil {
+		return err
+	}
+	look(pipeline.Source, &settings.Source, pipeline.Env.Report)
+	look(pipeline.Sink, &settings.Sink, pipeline.Env.Report)
+	if pipeline.letters != nil {
+		look(pipeline.letters.sink, settings.DeadLetter, pipeline.Env.Report)
+	}
+	return pipeline.Close()
+}
+
 func (p *Process) check(cfg *config.Config, names []string) error {
 	var errs []error
 	for _, name := range names {
