@@ -1,6 +1,8 @@
 package cmd
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -10,6 +12,7 @@ import (
 
 	"lifeboat/broker"
 	"lifeboat/internal/config"
+	"lifeboat/internal/console"
 )
 
 func init() { register(brokerCommand) }
@@ -18,6 +21,7 @@ type brokerOptions struct {
 	broker.Config
 	settings, peers []string
 	secretFile, as  string
+	http            string
 	lastSurvivor    bool
 }
 
@@ -44,6 +48,13 @@ SIGTERM or Ctrl-C. TLS, users and ACLs are set in a config: see --as.`,
 				return err
 			}
 			a.log.Info("the broker is listening", "address", b.Addr(), "data", o.Data)
+			if o.http != "" {
+				server, err := a.serveBroker(&o, b)
+				if err != nil {
+					return errors.Join(err, b.Close())
+				}
+				defer server.Close()
+			}
 			select {
 			case <-cmd.Context().Done():
 			case <-b.Done():
@@ -63,6 +74,7 @@ SIGTERM or Ctrl-C. TLS, users and ACLs are set in a config: see --as.`,
 	flags.StringVar(&o.secretFile, "secret-file", "", "a `file` with the secret that the nodes share; needed unless all are on loopback")
 	flags.BoolVar(&o.lastSurvivor, "last-survivor", false, "declare the other nodes' data lost for good, so that this one can start without them, and exit")
 	flags.StringVar(&o.as, "as", "", "take all settings from this embedded `cluster` in --config")
+	flags.StringVar(&o.http, "http", "", "serve the console and metrics on this `host:port`; beyond loopback they need a token in $LIFEBOAT_TOKEN")
 	a.configFlag(cmd)
 	cmd.MarkFlagsOneRequired("data", "as")
 	cmd.MarkFlagsRequiredTogether("as", "config")
@@ -97,6 +109,27 @@ func (o *brokerOptions) complete(configFile string) (err error) {
 		return err
 	}
 	return o.Validate()
+}
+
+func (a *app) serveBroker(o *brokerOptions, b *broker.Broker) (*console.Server, error) {
+	name, cluster := cmp.Or(o.as, "broker"), &config.Cluster{Embedded: &o.Config}
+	if o.as != "" { // it says how a client signs in
+		file, err := config.LoadClusters(a.configFile)
+		if err != nil {
+			return nil, usage(err)
+		}
+		cluster = file.Clusters[name]
+	}
+	settings := &config.HTTP{Listen: o.http, Token: os.Getenv("LIFEBOAT_TOKEN")}
+	if err := settings.Validate(); err != nil {
+		return nil, usagef("--http, with $LIFEBOAT_TOKEN as its token: %w", err)
+	}
+	listener, err := console.Listen(settings)
+	if err != nil {
+		return nil, err
+	}
+	cfg := &config.Config{HTTP: settings, Clusters: map[string]*config.Cluster{name: cluster}}
+	return a.serve(listener, console.LoneBroker{Config: cfg, Name: name, Broker: b}), nil
 }
 
 func (a *app) declareLastSurvivor(node broker.Config) error {

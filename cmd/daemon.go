@@ -147,6 +147,9 @@ func remarks(p *console.Pipeline) []string {
 	if p.HeldBack > 0 {
 		all = append(all, progress.Count(int64(p.HeldBack), "partition")+" held back")
 	}
+	if !p.LastGap.IsZero() {
+		all = append(all, "data was last found missing at the source at "+p.LastGap.UTC().Format(time.RFC3339))
+	}
 	if p.Drill != nil && !p.Drill.Passed {
 		all = append(all, "the last drill failed; see "+p.Drill.Pipeline)
 	}

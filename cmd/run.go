@@ -96,14 +96,14 @@ func (a *app) listen(cfg *config.Config, once bool) (net.Listener, error) {
 	}
 	listener, err := console.Listen(cfg.Console())
 	if err != nil && cfg.HTTP == nil {
-		a.log.Warn("running without a console or metrics", "error", err)
+		a.log.Warn("running without a console or metrics; set http.listen", "error", err)
 		return nil, nil
 	}
 	return listener, err
 }
 
-func (a *app) serve(listener net.Listener, process *engine.Process) *console.Server {
-	server := console.Serve(listener, console.Options{Daemon: process, Version: version(), Log: a.log})
+func (a *app) serve(listener net.Listener, daemon console.Daemon) *console.Server {
+	server := console.Serve(listener, console.Options{Daemon: daemon, Version: version(), Log: a.log})
 	a.log.Info("the console is listening", "url", server.URL())
 	return server
 }

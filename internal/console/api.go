@@ -34,6 +34,10 @@ func refuse(status int, format string, args ...any) error {
 	return &Refusal{status, fmt.Sprintf(format, args...)}
 }
 
+func refusing(status int, message string) endpoint {
+	return func(*http.Request) (any, error) { return nil, &Refusal{status, message} }
+}
+
 // writeError blames a cluster or a bucket for any error that is not a refusal.
 func writeError(w http.ResponseWriter, err error) {
 	refusal, ok := errors.AsType[*Refusal](err)

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"lifeboat/backup"
+	"lifeboat/broker"
 	"lifeboat/internal/admin"
 	"lifeboat/internal/config"
 	"lifeboat/internal/engine"
@@ -34,6 +35,7 @@ type Daemon interface {
 	Overview() engine.Overview
 	Current() *config.Config
 	Cluster(name string) (kafkaclient.Config, error)
+	Brokers() map[string]*broker.Broker
 	History(pipeline string) engine.History
 	Control(pipeline string, action engine.Action) error
 }
@@ -75,7 +77,7 @@ func Listen(settings *config.HTTP) (net.Listener, error) {
 	}
 	listener, err := net.Listen("tcp", settings.Listen)
 	if err != nil {
-		return nil, fmt.Errorf("serve the console: %w; set http.listen to another address, or to off", err)
+		return nil, fmt.Errorf("serve the console: %w; give it another address", err)
 	}
 	if settings.CertFile != "" {
 		listener = tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: certificate})
@@ -127,6 +129,8 @@ func (s *Server) routes() http.Handler {
 	mux.HandleFunc("GET /readyz", s.ready)
 	mux.Handle("GET /metrics", s.guarded(s.metrics()))
 	for pattern, handler := range map[string]endpoint{
+		"GET /api/":                              refusing(http.StatusNotFound, "there is no such request"),
+		"POST /api/":                             refusing(http.StatusNotFound, "there is no such request"),
 		"GET /api/v1/status":                     s.getStatus,
 		"GET /api/v1/pipelines/{name}":           s.getPipeline,
 		"GET /api/v1/pipelines/{name}/snapshots": s.getSnapshots,

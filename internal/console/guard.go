@@ -13,7 +13,9 @@ import (
 // sealed keeps other sites' pages from framing the console or sending it
 // commands, and the console from loading anything that is not its own.
 func sealed(next http.Handler) http.Handler {
-	next = http.NewCrossOriginProtection().Handler(next)
+	protection := http.NewCrossOriginProtection()
+	protection.SetDenyHandler(refusing(http.StatusForbidden, "another site's page may not send commands"))
+	next = protection.Handler(next)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
 		header.Set("Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'")

@@ -41,6 +41,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	for _, name := range status.Clusters {
 		putGroups(m.with("", "cluster", name), c.groups.peek(name, time.Time{}))
 	}
+	for name, b := range c.Daemon.Brokers() {
+		putBroker(m.with("broker_", "cluster", name), b.Stats())
+	}
 }
 
 func putPipeline(m meter, p *Pipeline) {

@@ -29,8 +29,10 @@ export async function call(path, method = "GET") {
   const response = await fetch(`api/v1/${path}`, { method, headers, signal: AbortSignal.timeout(15000) }).catch(() => {
     throw new Refusal(0, "The daemon does not answer.");
   });
-  const body = await response.json().catch(() => ({ error: `The answer was not JSON (status ${response.status}).` }));
-  if (!response.ok || (body.error && Object.keys(body).length === 1)) throw new Refusal(response.status, body.error);
+  const body = await response.json().catch(() => {
+    throw new Refusal(response.status, `The answer was not JSON (status ${response.status}).`);
+  });
+  if (!response.ok) throw new Refusal(response.status, body.error);
   return body;
 }
 

@@ -13,7 +13,8 @@ const refreshEvery = 2000;
 /** @type {Status | undefined} */
 let status;
 let latest = 0;
-let timer = 0;
+/** @type {ReturnType<typeof setTimeout> | undefined} */
+let timer;
 let shown = "";
 
 function route() {

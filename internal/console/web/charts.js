@@ -24,9 +24,9 @@ function plot(samples, measure, top, label) {
   }
   return h("svg.plot", { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": label },
     [0, 50, 100].map((y) => h("line.grid", { x1: 0, x2: 100, y1: y, y2: y })),
-    runs.filter((run) => run.length > 1).map((run) => [
+    runs.filter((run) => run.length > 0).map((run) => [
       h("path.area", { d: `M${run[0]?.[0]},100 L${run.join(" ")} V100` }),
-      h("path.line", { d: `M${run.join(" ")}` }),
+      h("path.line", { d: `M${run.join(" ")} h0` }),
     ]));
 }
 

@@ -10,7 +10,7 @@ const worstFirst = ["bad", "watch", "good"];
 /** @param {Status} status */
 export function overview({ pipelines }) {
   if (pipelines.length === 0) {
-    return [h("h1", {}, "No pipelines"), nothing("Add one under ", h("code", {}, "pipelines"), " in the config, then send the daemon SIGHUP.")];
+    return [h("h1", {}, "No pipelines"), nothing("This process runs none. A daemon takes them from ", h("code", {}, "pipelines"), " in its config, which it reloads on SIGHUP.")];
   }
   const sorted = [...pipelines].sort((a, b) => worstFirst.indexOf(a.verdict) - worstFirst.indexOf(b.verdict));
   return [h("h1", {}, "How much would I lose right now?"), h("p.lead", {}, answer(pipelines)), sorted.map(card)];
@@ -78,6 +78,7 @@ function facts(p) {
   return [
     p.partitions > 0 && count(p.partitions, "partition"),
     p.held_back > 0 && badge("watch", `${p.held_back} held back`),
+    p.last_gap && badge("watch", `data was missing ${since(p.last_gap)} ago`),
     p.shards && `${p.shards.here.length} of ${count(p.shards.count, "shard")} here, ${count(p.shards.workers, "worker")}`,
     p.schedule && h("code", {}, p.schedule),
     p.after && `after ${p.after.join(", ")}`,

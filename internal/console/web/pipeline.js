@@ -22,7 +22,9 @@ export async function pipeline(name) {
     card(p),
     h("div.pair", {},
       panel("Throughput", chart(samples, (s) => s.bytes_per_second, (n) => `${bytes(n)}/s`, "Bytes a second")),
-      panel("Records not yet saved", chart(samples, (s) => s.lag, compact, "Lag in offsets"))),
+      panel("Records not yet saved", samples.some((s) => s.lag !== undefined)
+        ? chart(samples, (s) => s.lag, compact, "Lag in offsets")
+        : nothing("This is known only while the pipeline is reading a source that lists its offsets."))),
     p.sink.type === "backup" && panel("Snapshots", await call(`${path}/snapshots`).then(snapshots, (error) => notice("bad", messageOf(error)))),
     panel("Errors and notes", events(p)),
     p.runs.length > 0 && panel("Runs", runs(p)),

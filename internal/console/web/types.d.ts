@@ -23,6 +23,7 @@ interface Pipeline {
   objective_seconds?: number;
   lag?: number;
   last_success?: string;
+  last_gap?: string;
   next_run?: string;
   failing_since?: string;
   error?: string;
