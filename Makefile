@@ -2,7 +2,7 @@ LIFEBOAT_CACHE ?= $(HOME)/.cache/lifeboat
 export LIFEBOAT_CACHE
 export PATH := $(LIFEBOAT_CACHE)/conda/bin:$(PATH)
 
-.PHONY: help build test race lint interop bench
+.PHONY: help build test race lint interop bench dist
 
 help: ## list these targets
 	@awk -F':.*## ' '/^[a-z]+:.*## / {printf "make %-8s %s\n", $$1, $$2}' Makefile
@@ -16,8 +16,9 @@ test: ## run the tests that need only Go
 race: ## run them under the race detector (needs a C compiler)
 	CGO_ENABLED=1 go test -race ./...
 
-lint: ## run golangci-lint and go vet
-	integration/install.sh lint
+lint: ## run golangci-lint and go vet, and check the console's types
+	integration/install.sh lint console
+	integration/operate/node_modules/.bin/tsc -p integration/operate
 	golangci-lint run ./...
 	go vet -tags interop,bench ./...
 
@@ -26,3 +27,6 @@ interop: build ## test the binary against real servers and clients; RUN=regexp p
 
 bench: build ## measure beside the peers; ROWS=regexp picks rows, BENCH='-h' lists the options
 	LIFEBOAT_BIN=$(CURDIR)/bin/lifeboat go run -tags bench ./integration/bench -rows '$(ROWS)' $(BENCH)
+
+dist: ## put archives and .debs in dist/; PLATFORMS=linux/amd64 builds fewer
+	packaging/dist.sh dist $(PLATFORMS)
