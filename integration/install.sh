@@ -6,7 +6,7 @@ set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 cache=${LIFEBOAT_CACHE:-$HOME/.cache/lifeboat}
 mkdir -p "$cache"
-PATH=$cache/conda/bin:$PATH
+PATH=$cache/bin:$cache/conda/bin:$PATH
 
 have() { command -v "$1" >/dev/null; }
 
@@ -30,6 +30,25 @@ from_apt() {
   { have apt-get && [ "$(id -u)" = 0 ]; } || fail "$1 is missing: install the package $2"
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -qq -y "$2"
+}
+
+# from_deb COMMAND PACKAGE takes one program out of a package, whose installation would start a server.
+from_deb() {
+  have "$1" && return
+  have apt-get || fail "$1 is missing: put it on PATH"
+  local work
+  work=$(mktemp -d)
+  (cd "$work" && { apt-get download -qq "$2" || { apt-get update -qq && apt-get download -qq "$2"; }; })
+  dpkg-deb -x "$work"/*.deb "$work"
+  install -D "$work/usr/bin/$1" "$cache/bin/$1"
+  rm -rf "$work"
+}
+
+# console installs the console's type checker and browser driver.
+console() {
+  have npm || fail "npm is missing: install Node.js 20 or later"
+  [ "$here/operate/node_modules/.package-lock.json" -nt "$here/operate/package-lock.json" ] ||
+    npm ci --prefix "$here/operate" --no-audit --no-fund --loglevel=error
 }
 
 # from_maven POM FOLDER. The folder appears only once it is whole.
@@ -102,6 +121,9 @@ for name in "$@"; do
   case $name in
     lint) from_conda golangci-lint golangci-lint=2.12 ;;
     minio) from_conda minio minio-server ;;
+    promtool) from_deb promtool prometheus ;;
+    chromium) from_apt chromium chromium ;;
+    console) console ;;
     kcat) from_apt kcat kcat ;;
     kafka) from_maven "$here/peers/kafka/pom.xml" kafka-4.3.1 ;;
     kafka-2.8) from_maven "$here/peers/kafka-2.8/pom.xml" kafka-2.8 ;;
