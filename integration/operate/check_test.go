@@ -14,6 +14,7 @@ import (
 )
 
 func TestCheckSaysWhatToChange(t *testing.T) {
+	t.Parallel()
 	const password = "not-the-real-password"
 	secure, nowhere := guarded(t).Secure, harness.FreeAddr(t)
 	// The usual cause of a cluster without transactions: one broker with the default of three replicas.

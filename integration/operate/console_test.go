@@ -17,6 +17,7 @@ import (
 
 // TestConsole leaves its screenshots in $LIFEBOAT_SCREENSHOTS, if that is set.
 func TestConsole(t *testing.T) {
+	t.Parallel()
 	harness.Install(t, "console")
 	lone := &daemon{addr: harness.FreeAddr(t)}
 	prod := harness.StartBundled(t, "--fsync=false", "--http", lone.addr)

@@ -112,6 +112,7 @@ pipelines: {nightly: {source: {type: kafka, cluster: prod, topics: ["absent\ec"]
 }
 
 func TestWatchingSteeringAndReloading(t *testing.T) {
+	t.Parallel()
 	source, hook, repo := harness.Source(t), newReceiver(t), harness.NewFolder(t)
 	link, topic := source.Proxy(t), source.CreateTopic(t, harness.Name("orders"), 2)
 	source.Fill(t, topic, 2, 10)

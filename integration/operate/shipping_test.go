@@ -20,6 +20,9 @@ import (
 // step runs a build step in a folder. Without TRIMPATH it can use what the everyday build has compiled.
 func step(t *testing.T, dir string, env []string, program string, args ...string) {
 	t.Helper()
+	if !harness.Long() {
+		t.Skip("this builds the binary again; set LIFEBOAT_LONG=1")
+	}
 	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.Env = dir, append(append(os.Environ(), "VERSION=1.2.3", "TRIMPATH=false", "CGO_ENABLED=0"), env...)
 	harness.Build(t, cmd)
@@ -66,9 +69,6 @@ func TestTheArchiveAndTheDeb(t *testing.T) {
 }
 
 func TestGoInstallInAClone(t *testing.T) {
-	if !harness.Long() {
-		t.Skip("this compiles the whole project again; set LIFEBOAT_LONG=1")
-	}
 	clone, bin := harness.TempDir(t), harness.TempDir(t)
 	step(t, clone, nil, "git", "clone", "--quiet", "--depth=1", "file://"+harness.Root(t), ".")
 	step(t, clone, []string{"GOBIN=" + bin}, "go", "install", "./cmd/lifeboat")

@@ -67,6 +67,7 @@ func settled(t *testing.T, workers []*daemon, name string, shards int, ready fun
 }
 
 func TestWorkersCopyExactlyWhileOneIsKilledOneFrozenAndOneAdded(t *testing.T) {
+	t.Parallel()
 	const shards = 6
 	partitions := 10 // in each of three topics
 	if harness.Long() {
@@ -140,6 +141,7 @@ pipelines:
 }
 
 func TestAScheduledRunHappensOnceAndMakesOneSnapshot(t *testing.T) {
+	t.Parallel()
 	const shards = 4
 	source, repo := harness.Bundled(t), harness.NewFolder(t)
 	topic := source.CreateTopic(t, harness.Name("orders"), 10)
