@@ -91,6 +91,25 @@ func TestPruneFencesASilentRunBeforeTakingItsObjects(t *testing.T) {
 	restore(t, b.url, Selection{}).holds(t, c.contents())
 }
 
+func TestAnOutgrownChainIsReplacedWithoutHidingAGap(t *testing.T) {
+	b, c := newBucket(t), newCluster().create("orders", 1, true).fill("orders", 5, 1)
+	newJob(t, b.url, "p").backUp(c)
+	c.fill("orders", 5, 1).topics["orders"].logs[0].deleteBefore(7)
+	j := newJob(t, b.url, "p").open()
+	for _, tip := range j.run.log.Tips {
+		tip.Bytes = 1 << 30
+	}
+	inv, err := j.copy(c)
+	check(t, err)
+	_, err = j.finish(inv)
+	check(t, err)
+	mentions(t, j.env.Report.Findings(), "missing orders/0: offsets 5 to 6")
+	if result := prune(t, b.url, PruneOptions{Keep: Keep{Last: 1}}); result.Deleted != 1 {
+		t.Errorf("the old chain was not freed: %+v", result)
+	}
+	restore(t, b.url, Selection{}).holds(t, c.contents())
+}
+
 func TestARetiredPipelineLeavesTheOthersWhole(t *testing.T) {
 	b, c := threeNights(t)
 	newJob(t, b.url, "wider").backUp(c.create("users", 1, false).fill("users", 3, 1))

@@ -88,6 +88,11 @@ func (r *run) resume(id connectors.Partition, topic *connectors.Topic, span conn
 		r.env.Report.Addf(connectors.Note, "%s: read afresh, because verify found its backup damaged", id)
 	case topic.Compacted() && outgrown(tip):
 		r.env.Log.Info("reading a compacted partition afresh, as its backup has outgrown it", "partition", id.String())
+		if tip.Next.Offset < span.Start { // which the source, starting afresh, cannot know
+			p := r.newChain(stream, topic.ID)
+			p.newGaps = []catalog.Range{{From: tip.Next.Offset, To: span.Start}}
+			return p
+		}
 	default:
 		return continueChain(tip, r.log.Resume(tip))
 	}
