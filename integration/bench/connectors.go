@@ -10,7 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -79,22 +79,26 @@ func runPipeline(t harness.T, c *harness.Cluster, from, processors, to string) s
 func toFileRow(processor string, containing []byte) func(harness.T) (ours, peer contender) {
 	return func(t harness.T) (ours, peer contender) {
 		c := lz4.source(t).Cluster
+		want := sync.OnceValue(func() lineSum { return sumTopic(t, c, "lz4", lz4.records, containing) })
 		ours = func(t harness.T, check bool) sample {
 			path := filepath.Join(harness.TempDir(t), "out")
 			s := runPipeline(t, c, "{type: kafka, cluster: kafka, topics: [lz4]}", processor, fmt.Sprintf("{type: file, path: %q}", path))
 			if check {
-				sumFile(t, path).mustBe(t, sumTopic(t, c, "lz4", lz4.records, containing))
+				sumFile(t, path).mustBe(t, want())
 			}
 			return s
 		}
 		if *alone {
 			return ours, nil
 		}
-		all := sumTopic(t, c, "lz4", lz4.records, nil)
+		all := want()
+		if containing != nil {
+			all = sumTopic(t, c, "lz4", lz4.records, nil)
+		}
 		return ours, func(t harness.T, check bool) sample {
 			path := filepath.Join(harness.TempDir(t), "out")
 			p := startConnect(t, c, "connector.class=FileStreamSink\ntasks.max=1\ntopics=lz4\nfile="+path)
-			s := secondHalf(t, p, all.bytes, c, func() int64 {
+			s := secondHalf(t, p, all.bytes, []server{c}, func() int64 {
 				if info, err := os.Stat(path); err == nil {
 					return info.Size()
 				}
@@ -169,27 +173,4 @@ func startConnect(t harness.T, c *harness.Cluster, connector string) *harness.Pr
 		"-Xms256m", "-Xmx2g", "org.apache.kafka.connect.cli.ConnectStandalone", harness.WriteFile(t, "worker.properties", worker),
 		harness.WriteFile(t, "connector.properties", "name="+harness.Name("bench")+"\n"+connector),
 	})...))
-}
-
-// secondHalf is timedSecondHalf for a job whose progress is not in a topic.
-func secondHalf(t harness.T, p *harness.Process, total int64, c server, progress func() int64) sample {
-	type moment struct {
-		at          time.Time
-		done        int64
-		cpu, server time.Duration
-	}
-	reach := func(goal int64) (m moment) {
-		p.Await(t, "the peer's progress", func() error {
-			if m = (moment{time.Now(), progress(), p.CPU(), c.CPU()}); m.done < goal {
-				return fmt.Errorf("%d of %d", m.done, goal)
-			}
-			return nil
-		})
-		return m
-	}
-	half, end := reach(total/2), reach(total)
-	whole := func(d time.Duration) time.Duration {
-		return time.Duration(float64(d) * float64(total) / float64(end.done-half.done))
-	}
-	return sample{Figure: whole(end.at.Sub(half.at)).Seconds(), CPU: whole(end.cpu - half.cpu), PeakRSS: p.PeakRSS(), ServerCPU: whole(end.server - half.server)}
 }

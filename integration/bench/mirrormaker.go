@@ -61,29 +61,36 @@ func startMirrorMaker(t harness.T, from, to, glob string, codec harness.Codec) *
 // timedSecondHalf measures a running mirror from when the target has half of the workload until it has
 // all, and scales that to the whole, so that start-up and JIT do not count.
 func timedSecondHalf(t harness.T, p *harness.Process, w *workload, target *harness.Cluster, servers ...server) sample {
+	return secondHalf(t, p, int64(w.records), servers, func() (records int64) {
+		ends, _ := target.Admin.ListEndOffsets(harness.Context(t), w.topics()...) // the topics may not be there yet
+		ends.Each(func(end kadm.ListedOffset) { records += max(end.Offset, 0) })
+		return records
+	})
+}
+
+// secondHalf is timedSecondHalf for any measure of progress.
+func secondHalf(t harness.T, p *harness.Process, total int64, servers []server, progress func() int64) sample {
 	type moment struct {
 		at           time.Time
 		records      int64
 		cpu, servers time.Duration
 	}
-	reach := func(records int) (m moment) {
-		for deadline := time.Now().Add(harness.Patience); m.records < int64(records); {
+	reach := func(records int64) (m moment) {
+		for deadline := time.Now().Add(harness.Patience); m.records < records; {
 			if time.Now().After(deadline) {
-				t.Fatalf("the mirror got no further than %d records:\n%s", m.records, p.Output())
+				t.Fatalf("the peer got no further than %d:\n%s", m.records, p.Output())
 			}
 			time.Sleep(50 * time.Millisecond)
-			ends, _ := target.Admin.ListEndOffsets(harness.Context(t), w.topics()...) // the topics may not be there yet
-			m = moment{at: time.Now(), cpu: p.CPU(), servers: serverCPU(servers)}
-			ends.Each(func(end kadm.ListedOffset) { m.records += max(end.Offset, 0) })
+			m = moment{records: progress(), at: time.Now(), cpu: p.CPU(), servers: serverCPU(servers)}
 		}
 		return m
 	}
-	half, end := reach(w.records/2), reach(w.records)
+	half, end := reach(total/2), reach(total)
 	if end.records == half.records {
 		t.Fatalf("the second half was too quick to time")
 	}
 	whole := func(d time.Duration) time.Duration {
-		return time.Duration(float64(d) * float64(w.records) / float64(end.records-half.records))
+		return time.Duration(float64(d) * float64(total) / float64(end.records-half.records))
 	}
 	return sample{Figure: whole(end.at.Sub(half.at)).Seconds(), CPU: whole(end.cpu - half.cpu), PeakRSS: p.PeakRSS(), ServerCPU: whole(end.servers - half.servers)}
 }
