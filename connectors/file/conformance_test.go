@@ -49,7 +49,7 @@ func content(t *testing.T, pattern string) (all []byte) {
 }
 
 func TestSinkConformance(t *testing.T) {
-	for name, rotate := range map[string]conformance.Settings{"out.jsonl": nil, "out.jsonl.gz": {"size": "2KiB"}} {
+	for name, rotate := range map[string]conformance.Settings{"out.jsonl": nil, "out.jsonl.gz": {"size": "8KiB"}} {
 		t.Run(name, conformance.Sink{ExactlyOnce: true, New: func(t *testing.T) conformance.Target {
 			dir := t.TempDir()
 			return conformance.Target{

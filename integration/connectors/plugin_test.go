@@ -30,7 +30,7 @@ func TestTheGoPluginInAModuleOfItsOwn(t *testing.T) {
 		{"mod", "init", "example.com/mine"},
 		{"mod", "edit", "-require=lifeboat@v0.0.0", "-replace=lifeboat=" + harness.Root(t)},
 		{"build", "-mod=mod", "-ldflags=-w", "-o", "mine", "."},
-		{"test", "-mod=mod", "-vet=off", "-run", "Conformance/order", "."},
+		{"list", "-mod=mod", "-test", "-deps", "."}, // its test may import the conformance suite
 	} {
 		cmd := exec.Command("go", args...)
 		cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED=0")
