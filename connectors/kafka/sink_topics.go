@@ -88,12 +88,24 @@ func (s *sink) ensure(ctx context.Context, name string, partitions int32, replic
 				return true, fmt.Errorf("creating it: %w", err)
 			}
 		}
+		if err == nil && created {
+			err = s.leadersReady(ctx, name)
+		}
 		return err == nil || !kafkaclient.Transient(err), err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("topic %s: %w", name, err)
 	}
 	return leaders, nil
+}
+
+// leadersReady asks a new topic's leaders themselves, which metadata names a moment before they take writes.
+func (s *sink) leadersReady(ctx context.Context, name string) error {
+	ends, err := s.client.Admin.ListEndOffsets(ctx, name)
+	if err != nil {
+		return err
+	}
+	return ends.Error()
 }
 
 func destinations(md *kafkaclient.Metadata, name string) ([]produce.Destination, error) {
