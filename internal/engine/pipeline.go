@@ -108,10 +108,12 @@ func (p *Pipeline) retry(ctx context.Context) error {
 			}
 			wait = min(wait, left)
 		}
-		if ctx.Err() == nil {
-			p.monitor.retrying(err)
-			p.Env.Log.Warn("trying again", "in", wait.Round(time.Millisecond), "error", err)
+		if ctx.Err() != nil {
+			p.Env.Log.Warn("stopped without a last flush; the next run reads those records again", "error", err)
+			return ErrStopped
 		}
+		p.monitor.retrying(err)
+		p.Env.Log.Warn("trying again", "in", wait.Round(time.Millisecond), "error", err)
 		if !sleep(ctx, wait) {
 			return ErrStopped
 		}
