@@ -48,7 +48,7 @@ func freeAddress() string {
 func planNodes(t *testing.T, n int32) *nodes {
 	c, peers := &nodes{t, map[int32]Config{}, map[int32]*fixture{}}, map[int32]string{}
 	for id := range n {
-		config := testConfig(&logBuffer{}, "broker.session.timeout.ms", "1200", "leader.imbalance.check.interval.seconds", "1")
+		config := testConfig(&logBuffer{}, "broker.session.timeout.ms", "800", "leader.imbalance.check.interval.seconds", "1")
 		config.Data, config.Listen, config.Fsync = t.TempDir(), freeAddress(), new(false)
 		config.Node, config.Peers, peers[id+1] = id+1, peers, freeAddress()
 		c.configs[id+1] = config

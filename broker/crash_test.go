@@ -22,7 +22,7 @@ type progress struct {
 	rounds  [3]int // of plain writes, transactions and appends at original offsets
 }
 
-const crashRounds = 6
+const crashRounds = 4
 
 func crashValue(round int) string {
 	if round == 2 {

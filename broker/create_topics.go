@@ -10,7 +10,10 @@ import (
 	"lifeboat/broker/refusal"
 )
 
-var errRepeated = refusal.New(kerr.InvalidRequest, "The request names it more than once.")
+var (
+	errRepeated      = refusal.New(kerr.InvalidRequest, "The request names it more than once.")
+	errTooManyTopics = refusal.New(kerr.PolicyViolation, "A request may create at most %d topics.", maxNewTopics)
+)
 
 // repeated returns the keys that more than one item has.
 func repeated[T any, K comparable](items []T, key func(T) K) map[K]bool {
@@ -57,6 +60,8 @@ func (s *session) createTopics(r *kmsg.CreateTopicsRequest, response *kmsg.Creat
 		}
 		if twice[r.Topics[i].Topic] {
 			return planned{err: errRepeated}
+		} else if len(r.Topics) > maxNewTopics {
+			return planned{err: errTooManyTopics}
 		}
 		var assignment [][]int32
 		t, err := s.newTopic(&r.Topics[i], taken)

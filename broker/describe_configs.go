@@ -14,7 +14,7 @@ import (
 type describedSetting = kmsg.DescribeConfigsResponseResourceConfig
 
 func (s *session) describeConfigs(r *kmsg.DescribeConfigsRequest, response *kmsg.DescribeConfigsResponse) {
-	for _, rr := range r.Resources {
+	for _, rr := range distinctBy(r.Resources, func(rr kmsg.DescribeConfigsRequestResource) [2]any { return [2]any{rr.ResourceType, rr.ResourceName} }) {
 		out := kmsg.DescribeConfigsResponseResource{ResourceType: rr.ResourceType, ResourceName: rr.ResourceName}
 		all, err := s.settingsOf(rr.ResourceType, rr.ResourceName)
 		out.ErrorCode, out.ErrorMessage = refusal.Of(err)

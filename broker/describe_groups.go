@@ -12,16 +12,6 @@ import (
 	"lifeboat/broker/refusal"
 )
 
-// distinct drops repeated names, which would let a small request ask for a vast answer.
-func distinct(names []string) []string {
-	seen := map[string]bool{}
-	return slices.DeleteFunc(names, func(name string) bool {
-		again := seen[name]
-		seen[name] = true
-		return again
-	})
-}
-
 func (s *session) describeGroups(r *kmsg.DescribeGroupsRequest, response *kmsg.DescribeGroupsResponse) {
 	for _, id := range distinct(r.Groups) {
 		out := kmsg.DescribeGroupsResponseGroup{Group: id, AuthorizedOperations: s.allowedOperations(r.IncludeAuthorizedOperations, onGroup, id)}

@@ -67,10 +67,10 @@ func (s *session) listTransactions(r *kmsg.ListTransactionsRequest, response *km
 }
 
 func (s *session) describeProducers(r *kmsg.DescribeProducersRequest, response *kmsg.DescribeProducersResponse) {
-	for _, rt := range r.Topics {
+	for _, rt := range distinctBy(r.Topics, func(rt kmsg.DescribeProducersRequestTopic) string { return rt.Topic }) {
 		out := kmsg.DescribeProducersResponseTopic{Topic: rt.Topic}
 		t, err := s.topicNamed(opRead, rt.Topic)
-		for _, p := range rt.Partitions {
+		for _, p := range distinct(rt.Partitions) {
 			one := kmsg.DescribeProducersResponseTopicPartition{Partition: p, ErrorCode: refusal.Code(err)}
 			if err == nil {
 				_, unled := t.readable(p, -1)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/bits"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,6 +21,8 @@ const (
 	maxLoginRequestBytes   = 16 << 10
 	// maxRequestPartitions bounds the partitions, and topics, in one Produce.
 	maxRequestPartitions = 100_000
+	// maxNewTopics bounds the topics in one CreateTopics, whose answer lists all settings of each.
+	maxNewTopics = 10_000
 	// maxPipelined bounds the unanswered writes on one connection.
 	maxPipelined = 256
 	// stallTimeout is how long a client may take over logging in or one frame.
@@ -42,6 +45,18 @@ func readLimits(l cluster.Layers) limits {
 		idle: l.Millis("connections.max.idle.ms"),
 	}
 }
+
+// distinctBy drops repeated items, which would let a small request ask for a vast answer.
+func distinctBy[T any, K comparable](items []T, key func(T) K) []T {
+	seen := map[K]bool{}
+	return slices.DeleteFunc(items, func(item T) bool {
+		again := seen[key(item)]
+		seen[key(item)] = true
+		return again
+	})
+}
+
+func distinct[T comparable](items []T) []T { return distinctBy(items, func(item T) T { return item }) }
 
 // framePool lends the buffers that requests are read into, within a budget.
 type framePool struct {

@@ -12,7 +12,7 @@ import (
 )
 
 func (s *session) offsetFetch(r *kmsg.OffsetFetchRequest, response *kmsg.OffsetFetchResponse) {
-	for _, rg := range r.Groups {
+	for _, rg := range distinctBy(r.Groups, func(rg kmsg.OffsetFetchRequestGroup) string { return rg.Group }) {
 		response.Groups = append(response.Groups, s.fetchOffsets(r, rg))
 	}
 	if r.Version >= 8 {

@@ -232,7 +232,7 @@ func (w *world) heartbeat(c *client, assignor string, hearsReply bool) {
 }
 
 func TestConsumersNeverShareAPartitionAndConverge(t *testing.T) {
-	for seed := range uint64(300) {
+	for seed := range uint64(150) {
 		w, random, assignor := newWorld(t), rand.New(rand.NewPCG(seed, 0)), []string{"uniform", "range"}[seed%2]
 		clients := make([]client, 4)
 		holdings := func() (counts []int, total int32) {

@@ -80,7 +80,7 @@ func (q *Quorum) control() {
 		}
 		// A controller that is new, or was itself held up, has not been listening.
 		if now := q.raft.CurrentTerm(); now != term || time.Since(lastRound) > q.config.Session/2 {
-			if q.raft.Barrier(q.config.Session).Error() != nil {
+			if q.wait(q.raft.Barrier(q.config.Session)) != nil {
 				continue
 			}
 			term, since = now, time.Now()
@@ -124,13 +124,13 @@ func (q *Quorum) reconcileVoters(state *cluster.State) {
 	}
 	voters := future.Configuration().Servers
 	for _, v := range voters {
-		if state.Nodes[nodeOf(string(v.ID))].Voter != string(v.ID) && q.raft.RemoveServer(v.ID, 0, q.config.Session).Error() != nil {
+		if state.Nodes[nodeOf(string(v.ID))].Voter != string(v.ID) && q.wait(q.raft.RemoveServer(v.ID, 0, q.config.Session)) != nil {
 			return
 		}
 	}
 	for _, n := range state.Nodes {
 		if !slices.ContainsFunc(voters, func(v raft.Server) bool { return string(v.ID) == n.Voter }) && time.Since(q.heard.of(n)) < q.config.Session {
-			_ = q.raft.AddVoter(raft.ServerID(n.Voter), raft.ServerAddress(n.Voter), 0, q.config.Session).Error()
+			_ = q.wait(q.raft.AddVoter(raft.ServerID(n.Voter), raft.ServerAddress(n.Voter), 0, q.config.Session))
 		}
 	}
 }

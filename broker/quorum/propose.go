@@ -54,6 +54,18 @@ func (q *Quorum) Propose(ctx context.Context, version int64, commands ...cluster
 	return refusal.New(kerr.RequestTimedOut, "The cluster's metadata cannot be changed: most of its nodes must be up and reach each other.")
 }
 
+// wait gives up at Close, since Raft leaves some futures unanswered when it shuts down.
+func (q *Quorum) wait(future raft.Future) error {
+	done := make(chan error, 1)
+	go func() { done <- future.Error() }()
+	select {
+	case err := <-done:
+		return err
+	case <-q.ctx.Done():
+		return raft.ErrRaftShutdown
+	}
+}
+
 func pause(ctx context.Context, d time.Duration) {
 	select {
 	case <-ctx.Done():
@@ -90,7 +102,7 @@ func (q *Quorum) lead(_ context.Context, p proposal) outcome {
 	}
 	first := p.Commands[0]
 	if first.Register != nil && !first.Delete {
-		if q.raft.Barrier(q.config.Session).Error() != nil { // a new controller's state may be behind
+		if q.wait(q.raft.Barrier(q.config.Session)) != nil { // a new controller's state may be behind
 			return outcome{}
 		}
 		if problem := admissible(q.machine.current(), first.Register); problem != "" {
@@ -103,11 +115,11 @@ func (q *Quorum) lead(_ context.Context, p proposal) outcome {
 		return outcome{Refusal: err.Error()}
 	}
 	entry := q.raft.Apply(data, q.config.Session)
-	if entry.Error() != nil {
+	if q.wait(entry) != nil {
 		return outcome{}
 	}
 	// Followers learn of a commit with the next entry, so this one lets them apply it at once.
-	_ = q.raft.Barrier(q.config.Session).Error()
+	_ = q.wait(q.raft.Barrier(q.config.Session))
 	if first.Register != nil {
 		select {
 		case q.poke <- struct{}{}:

@@ -206,15 +206,18 @@ func (q *Quorum) Context() context.Context { return q.ctx }
 // Leave hands the node's partitions, and the quorum, to other nodes, as far as
 // that can be done in a short time.
 func (q *Quorum) Leave() {
-	if q.ctx.Err() != nil || q.Controller() == cluster.NoLeader || !q.machine.registered() {
-		return
-	}
-	ctx, cancel := context.WithTimeout(q.ctx, 2*q.config.Session)
-	defer cancel()
+	const attempts = 4
 	self := q.config.Self
-	if err := q.Propose(ctx, Unconditional, cluster.Command{Presence: &cluster.Presence{Node: self.ID, Run: self.Run, Status: cluster.Stopped}}); err != nil {
-		q.config.Logger.Warn("the node stops without handing over its partitions", "error", err)
-		return
+	stop := cluster.Command{Presence: &cluster.Presence{Node: self.ID, Run: self.Run, Status: cluster.Stopped}}
+	for i, stopped := 0, false; !stopped; i++ {
+		state := q.machine.current()
+		heirs := slices.ContainsFunc(state.NodeIDs(), func(id int32) bool { return id != self.ID && state.Live(id) })
+		if i == attempts || q.ctx.Err() != nil || !q.machine.registered() || !heirs || i > 0 && q.Controller() == cluster.NoLeader {
+			return
+		}
+		ctx, cancel := context.WithTimeout(q.ctx, q.config.Session/2)
+		stopped = q.Propose(ctx, Unconditional, stop) == nil
+		cancel()
 	}
 	state := q.machine.current()
 	for _, id := range state.NodeIDs() {

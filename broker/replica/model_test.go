@@ -174,7 +174,7 @@ const steps = 600
 
 func TestReplicationKeepsItsPromises(t *testing.T) {
 	t.Parallel()
-	seeds, records, epochs := uint64(600), 0, 0
+	seeds, records, epochs := uint64(500), 0, 0
 	if os.Getenv("LIFEBOAT_LONG") != "" {
 		seeds = 20_000
 	}

@@ -46,16 +46,16 @@ func securedBroker(t *testing.T) string {
 	return addr
 }
 
-func run(t *testing.T, c *h.Cluster, pattern string, env ...string) {
+func run(t *testing.T, c *h.Cluster, chaos int) {
 	dir, err := exec.Command("go", "list", "-f", "{{.Dir}}", kgo).Output()
 	h.Check(t, err)
 	records := "10000"
 	if h.Long() {
 		records = "100000"
 	}
-	cmd := exec.Command(suite(t), "-test.v", "-test.parallel=16", "-test.run="+pattern)
+	cmd := exec.Command(suite(t), "-test.v", "-test.parallel=16")
 	cmd.Dir = strings.TrimSpace(string(dir))
-	cmd.Env = append(append(os.Environ(), env...), "KGO_SEEDS="+c.Addr, fmt.Sprint("KGO_TEST_RF=", len(c.Nodes)), "KGO_TEST_RECORDS="+records,
+	cmd.Env = append(os.Environ(), fmt.Sprint("KGO_TEST_CHAOS=", chaos), "KGO_SEEDS="+c.Addr, fmt.Sprint("KGO_TEST_RF=", len(c.Nodes)), "KGO_TEST_RECORDS="+records,
 		"KGO_TEST_SCRAM="+h.User+":"+h.Password, "KGO_TEST_SCRAM_SEEDS="+securedBroker(t))
 	result := h.Spawn(t, cmd).WaitFor(t, 10*time.Minute)
 	var passed []string
@@ -72,23 +72,23 @@ func run(t *testing.T, c *h.Cluster, pattern string, env ...string) {
 	t.Logf("%d tests passed", len(passed))
 }
 
-// each runs a test on a single node and on a cluster, at replication factor 3.
-func each(t *testing.T, test func(*testing.T, *h.Cluster)) {
+// TestSuite runs on a single node and on a cluster, at replication factor 3.
+// With chaos the ETL tests also break their connections at random.
+func TestSuite(t *testing.T) {
+	type variant struct{ nodes, chaos int }
+	variants := []variant{{1, 1}, {3, 0}}
+	if h.Long() {
+		variants = append(variants, variant{1, 0}, variant{3, 1})
+	}
 	quick := []string{"--set", "group.consumer.heartbeat.interval.ms=500"}
-	t.Run("single", func(t *testing.T) {
-		t.Parallel()
-		test(t, h.StartBundled(t, quick...))
-	})
-	t.Run("cluster", func(t *testing.T) {
-		t.Parallel()
-		test(t, h.StartBundledNodes(t, 3, quick...))
-	})
-}
-
-func TestWholeSuite(t *testing.T) {
-	each(t, func(t *testing.T, c *h.Cluster) { run(t, c, ".") })
-}
-
-func TestETLWithChaos(t *testing.T) {
-	each(t, func(t *testing.T, c *h.Cluster) { run(t, c, "^(TestGroupETL|TestTxnEtl)$", "KGO_TEST_CHAOS=1") })
+	for _, v := range variants {
+		t.Run(fmt.Sprintf("nodes=%d,chaos=%d", v.nodes, v.chaos), func(t *testing.T) {
+			t.Parallel()
+			if v.nodes == 1 {
+				run(t, h.StartBundled(t, quick...), v.chaos)
+			} else {
+				run(t, h.StartBundledNodes(t, v.nodes, quick...), v.chaos)
+			}
+		})
+	}
 }
