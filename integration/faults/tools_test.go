@@ -20,7 +20,7 @@ func TestRestoreIntoAClusterThenReassignWithKafkasTool(t *testing.T) {
 	source.Commit(t, "g", "orders", 0, 20)
 	want := source.Read(t, "orders")
 	h.Run(t, "backup", "--from", source.Addr, "--to", repository)
-	h.Run(t, "restore", "--from", repository, "--to", c.Addr)
+	h.Run(t, "restore", "--from", repository, "--to", c.Addr, "--replication-factor", "3")
 	replicas := func(partition int32) []int32 {
 		topics, err := c.Admin.ListTopics(h.Context(t), "orders")
 		h.Check(t, err)
