@@ -199,11 +199,12 @@ func TestAMirrorNeedsOnlyTheDocumentedRights(t *testing.T) {
 	d := startDaemon(t, config)
 	d.until(t, "job", "to have both shards", func(p pipeline) bool { return len(p.Shards.Here) == 2 })
 	d.caughtUp(t, "job")
+	before := len(d.Output()) // going from one shard to two may itself fence one
 	harness.Run(t, "check", "--connect", d.file)
 	from.Fill(t, topic, 1, 10)
 	d.caughtUp(t, "job")
 	d.Await(t, "the log start to follow", func() error { return harness.Differ(from.Read(t, topic), to.Read(t, topic), false) })
-	if said := d.Stop(t).Output(); strings.Contains(said, "fenced") || strings.Contains(said, "AUTHORIZATION") {
+	if said := d.Output(); strings.Contains(said[before:], "fenced") || strings.Contains(said, "AUTHORIZATION") {
 		t.Errorf("the daemon was disturbed:\n%s", said)
 	}
 }
