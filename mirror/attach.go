@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -42,8 +43,10 @@ func (s *session) attach(ctx context.Context, l *layout, partitions []*partition
 		return s.claimAll(ctx, l, partitions, patience)
 	}
 	ends := s.offsets(ctx, l, targetsOf(partitions), highWatermark, patience)
+	intruded := s.findIntruders(ctx, l, s.unexplained(partitions, ends), patience)
 	for _, p := range partitions {
 		end := ends[p.target()]
+		end.err = cmp.Or(end.err, intruded[p.target()].err)
 		if end.err == nil && end.value < p.saved.End {
 			end.err = fmt.Errorf("%w: it ends at offset %d, but the copy had reached %d", errShrunk, end.value, p.saved.End)
 		}
@@ -53,6 +56,21 @@ func (s *session) attach(ctx context.Context, l *layout, partitions []*partition
 		ends[p.target()] = end
 	}
 	return ends
+}
+
+// unexplained returns, for a writer of transactions, the offsets past each checkpoint and its marker.
+func (s *session) unexplained(partitions []*partition, ends results[int64]) map[connectors.Partition]state.Range {
+	spans := map[connectors.Partition]state.Range{}
+	for _, p := range partitions {
+		explained, end := p.saved.End, ends[p.target()]
+		if p.saved.Marked {
+			explained++
+		}
+		if s.options.Mode == produce.Transactional && end.err == nil && end.value > explained {
+			spans[p.target()] = state.Range{From: p.saved.End, To: end.value}
+		}
+	}
+	return spans
 }
 
 func (s *session) openLane(l *layout, p *partition, to produce.Destination) (err error) {

@@ -31,9 +31,9 @@ func (m *mirrorSink) openPartitions(ctx context.Context, l *layout, inv *connect
 		}
 	}
 	waiting = m.withEnoughReplicas(ctx, l, waiting, stuck)
-	ends := m.attach(ctx, l, waiting, false, m.patience())
+	ends := m.attach(ctx, l, waiting, m.options.Mode == produce.Transactional, m.patience())
 	for _, p := range waiting {
-		if err := ends[p.target()].err; errors.Is(err, errShrunk) || errors.Is(err, standby.ErrWrongEnd) {
+		if err := ends[p.target()].err; errors.Is(err, errShrunk) || errors.Is(err, errIntruded) || errors.Is(err, standby.ErrWrongEnd) {
 			m.stopPartition(p, err.Error())
 		} else {
 			stuck[p] = err

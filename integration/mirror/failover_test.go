@@ -73,6 +73,27 @@ func TestFailoverWithTheSourceGoneStaysFenced(t *testing.T) {
 	})
 }
 
+func TestApplicationsMoveBeforeTheFailover(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, harness.Source(t), harness.Target(t))
+	p.fill(2)
+	mirror := p.start()
+	p.catchUp(mirror, p.topic)
+	p.target.Produce(t, p.topic, 0, harness.None, harness.Numbered(1000, 7)...)
+	p.target.BeginTransaction(t).Produce(t, p.topic, 1, harness.Numbered(2000, 7)...).Commit(t)
+	p.source.Fill(t, p.topic, 1, 5)
+	mirror.Await(t, "both partitions to stop", func() error {
+		if problems := p.status().Problems; len(problems) != 2 || !strings.Contains(problems[1], "applications have written") {
+			return fmt.Errorf("the problems are %q", problems)
+		}
+		return nil
+	})
+	equal(t, "records in the copy", p.target.Read(t, p.topic).Count(), 214)
+	p.failover(0)
+	harness.Mentions(t, p.reversed().once(0, "--failback"), "14 records", "offsets 100 to 104 are stranded")
+	equal(t, "records at the old source", p.source.Read(t, p.topic).Count(), 224)
+}
+
 // next returns the record that a group reads next in partition 0.
 func next(t *testing.T, c *harness.Cluster, group, topic string) string {
 	log := c.Read(t, topic)

@@ -16,7 +16,8 @@ type Destination struct {
 	Leader string
 	// End is the partition's end. It counts in Original mode, and with Exclusive.
 	End int64
-	// Exclusive makes it a failure when a batch lands anywhere but right behind the last.
+	// Exclusive makes it a failure when a batch lands anywhere but right behind the
+	// last, or behind the marker that followed it.
 	Exclusive bool
 	// Epoch is that of the claim, in Original mode.
 	Epoch int64

@@ -162,7 +162,9 @@ func (w *Writer) Commit(ctx context.Context) error {
 	}
 	w.open = false
 	for _, lane := range w.lanes {
-		lane.joined = false
+		if lane.joined {
+			lane.joined, lane.end = false, lane.end+1 // the marker takes an offset
+		}
 		if newEpoch {
 			lane.sequence = 0
 		}
