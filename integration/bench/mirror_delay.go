@@ -45,8 +45,9 @@ func prepareDelay(t harness.T) (ours, peer contender) {
 				}
 				return nil
 			})
+			cpu, servers := mirror.CPU(), source.CPU()+target.CPU()
 			s := measureDelay(t, source, target, topic)
-			s.PeakRSS = mirror.PeakRSS()
+			s.CPU, s.ServerCPU, s.PeakRSS = mirror.CPU()-cpu, source.CPU()+target.CPU()-servers, mirror.PeakRSS()
 			mirror.Stop(t)
 			source.DeleteTopics(t, topic)
 			target.DeleteTopics(t, topic)
@@ -59,11 +60,11 @@ func prepareDelay(t harness.T) (ours, peer contender) {
 // measureDelay times records from the producer's call to their arrival at two consumers of the copy.
 func measureDelay(t harness.T, source, target *harness.Cluster, topic string) sample {
 	ctx, epoch := harness.Context(t), time.Now()
-	var p99 [2]float64
+	var median, p99 [2]float64
 	var reading sync.WaitGroup
 	for i, level := range []kgo.IsolationLevel{kgo.ReadUncommitted(), kgo.ReadCommitted()} {
 		consumer := target.NewClient(t, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(level))
-		reading.Go(func() { p99[i] = readDelays(ctx, consumer, epoch) })
+		reading.Go(func() { median[i], p99[i] = readDelays(ctx, consumer, epoch) })
 	}
 	producer := source.NewClient(t, kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()))
 	pool, began := orders(), time.Now()
@@ -79,16 +80,16 @@ func measureDelay(t harness.T, source, target *harness.Cluster, topic string) sa
 	}
 	reading.Wait()
 	harness.Check(t, ctx.Err())
-	return sample{Figure: p99[0], Note: fmt.Sprintf("read_committed %.0f ms", p99[1])}
+	return sample{Figure: p99[0], Note: fmt.Sprintf("median %.0f ms, read_committed p99 %.0f ms", median[0], p99[1])}
 }
 
-// readDelays returns the 99th percentile, in milliseconds, of the records whose key is a zero and a time.
-func readDelays(ctx context.Context, consumer *kgo.Client, epoch time.Time) float64 {
+// readDelays returns the median and 99th percentile, in milliseconds, of the records whose key is a zero and a time.
+func readDelays(ctx context.Context, consumer *kgo.Client, epoch time.Time) (median, p99 float64) {
 	var delays []time.Duration
 	for len(delays) < delayRecords {
 		fetches := consumer.PollFetches(ctx)
 		if ctx.Err() != nil {
-			return 0
+			return 0, 0
 		}
 		now := time.Since(epoch)
 		fetches.EachRecord(func(r *kgo.Record) {
@@ -99,5 +100,5 @@ func readDelays(ctx context.Context, consumer *kgo.Client, epoch time.Time) floa
 		})
 	}
 	slices.Sort(delays)
-	return delays[len(delays)*99/100].Seconds() * 1000
+	return delays[len(delays)/2].Seconds() * 1000, delays[len(delays)*99/100].Seconds() * 1000
 }
