@@ -19,6 +19,7 @@ const (
 	delayRate    = 10_000 // records a second
 	delayWarmUp  = 5 * delayRate
 	delayRecords = 10 * delayRate
+	javaLinger   = 5 * time.Millisecond // the Java producer's default
 )
 
 // A mirrorStarter starts a continuous mirror of the topics that match glob.
@@ -66,7 +67,7 @@ func measureDelay(t harness.T, source, target *harness.Cluster, topic string) sa
 		consumer := target.NewClient(t, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(level))
 		reading.Go(func() { median[i], p99[i] = readDelays(ctx, consumer, epoch) })
 	}
-	producer := source.NewClient(t, kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()))
+	producer := source.NewClient(t, kgo.ProducerLinger(javaLinger), kgo.ProducerBatchCompression(kgo.NoCompression()))
 	pool, began := orders(), time.Now()
 	for n := range delayWarmUp + delayRecords {
 		if n%10 == 0 {
