@@ -245,6 +245,9 @@ func (m *mirrorSink) Finish(ctx context.Context, inv *connectors.Inventory) erro
 	if err == nil {
 		err = m.upkeep.run(ctx, m.chores(inv), leaderPatience)
 	}
+	if err == nil {
+		err = m.checkpoint(ctx, nil) // for the offset maps that were trimmed
+	}
 	for _, p := range m.all() {
 		if _, halted := m.beat.Halted[p.topic.name]; p.saved.Stuck != "" && !halted {
 			m.env.Report.Addf(connectors.Failed, "%s was not copied: %s", p.source(), p.saved.Stuck)

@@ -125,6 +125,52 @@ func TestKillsFreezesAndCutLinks(t *testing.T) {
 	intoEachTarget(t, func(_ *testing.T, p *pair) { abuse(p, 50) })
 }
 
+func TestShardsWhoseNumberChanges(t *testing.T) {
+	intoEachTarget(t, func(t *testing.T, p *pair) {
+		p.source.CreateTopic(t, p.topic, 6)
+		start := func(shards int) *harness.Process {
+			return harness.Start(t, "run", harness.WriteFile(t, "shards.yaml", fmt.Sprintf(`
+http: {listen: %q}
+clusters:
+  from: {brokers: [%q]}
+  to: {brokers: [%q]}
+pipelines:
+  %s:
+    shards: %d
+    source: {type: kafka, cluster: from, topics: [%s]}
+    sink: {type: mirror, cluster: to, commit_interval: 200ms}
+`, harness.FreeAddr(t), p.from, p.to, p.name, shards, p.topic)))
+		}
+		stop := load(p)
+		var daemon *harness.Process
+		for _, shards := range []int{3, 2} {
+			if daemon != nil {
+				daemon.Kill()
+			}
+			before := p.target.Ends(t, p.topic)
+			daemon = start(shards)
+			daemon.Await(t, "every partition to go on", func() error {
+				ends := p.target.Ends(t, p.topic)
+				for i := range 6 {
+					if len(ends) < 6 || ends[i] < 20 || before != nil && ends[i] < before[i]+20 {
+						return fmt.Errorf("their ends are %v", ends)
+					}
+				}
+				return nil
+			})
+		}
+		stop()
+		group := harness.Name("g")
+		for partition := range int32(6) {
+			p.source.Commit(t, group, p.topic, partition, 17)
+		}
+		p.catchUp(daemon, p.topic)
+		daemon.Await(t, "the group", func() error { return p.sameGroup(group) })
+		harness.Mentions(t, p.failover(0, "--from", p.from), "nothing is left")
+		p.same()
+	})
+}
+
 func TestConfigChangedAtTheTarget(t *testing.T) {
 	t.Parallel()
 	p := newPair(t, harness.Source(t), harness.Target(t))

@@ -3,6 +3,7 @@
 package mirror_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sort"
@@ -102,6 +103,36 @@ func TestGroupsFarBehindAheadAndExpired(t *testing.T) {
 		translated := harness.Run(t, "offsets", "translate", "--to", p.to, p.topic, "0", "20").Stdout
 		equal(t, "offsets translate", strings.TrimSpace(translated), strconv.FormatInt(got, 10))
 	})
+}
+
+func TestTheOffsetMapIsTrimmedWithTheLog(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, harness.Source(t), harness.Target(t))
+	p.source.CreateTopic(t, p.topic, 1)
+	producer := p.source.NewClient(t, kgo.TransactionalID(harness.Name("holes")))
+	for i := range 70 { // each marker ends a run, and 64 runs fill a chunk
+		ctx, record := harness.Context(t), &kgo.Record{Topic: p.topic, Value: fmt.Append(nil, i)}
+		harness.Check(t, errors.Join(producer.BeginTransaction(), producer.ProduceSync(ctx, record).FirstErr(), producer.EndTransaction(ctx, kgo.TryCommit)))
+	}
+	translate := func(offset string) string {
+		return strings.TrimSpace(harness.Run(t, "offsets", "translate", "--to", p.to, p.topic, "0", offset).Stdout)
+	}
+	chunkIsKept := func() (kept bool) {
+		for _, r := range p.target.ReadUncommitted(t, "_lifeboat_state")[0] {
+			if string(r.Key) == "v1/map/"+p.topic+"/0/0" {
+				kept = r.Value != nil
+			}
+		}
+		return kept
+	}
+	p.once(0)
+	equal(t, "offset 21", translate("21"), "11")
+	equal(t, "the first chunk is kept", chunkIsKept(), true)
+	p.source.DeleteRecords(t, p.topic, 0, 132)
+	p.once(0)
+	equal(t, "the first chunk is kept", chunkIsKept(), false)
+	equal(t, "a deleted offset", translate("21"), "66")
+	equal(t, "offset 134", translate("134"), "67")
 }
 
 func TestGroupsInUseAtTheTargetAreLeftAlone(t *testing.T) {

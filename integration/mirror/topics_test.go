@@ -134,6 +134,32 @@ func TestSourceTopicRecreated(t *testing.T) {
 	}
 }
 
+func TestMissedTombstoneStopsThePartition(t *testing.T) {
+	intoEachTarget(t, func(t *testing.T, p *pair) {
+		p.source.CreateTopic(t, p.topic, 1, "cleanup.policy=compact", "delete.retention.ms=1", "segment.ms=1", "min.cleanable.dirty.ratio=0")
+		records := harness.Numbered(0, 5)
+		p.source.Produce(t, p.topic, 0, harness.None, records...)
+		p.once(0)
+		old := p.same()
+		p.source.Produce(t, p.topic, 0, harness.None, harness.Record{Timestamp: records[2].Timestamp, Key: records[2].Key})
+		filler := 0
+		harness.Eventually(t, "the cleaner to remove the tombstone", func() error {
+			if !slices.ContainsFunc(p.source.Read(t, p.topic)[0], func(r harness.Record) bool { return bytes.Equal(r.Key, records[2].Key) }) {
+				return nil
+			}
+			filler++
+			p.source.Produce(t, p.topic, 0, harness.None, harness.Numbered(1000*filler, 1)...) // closes a segment
+			return errors.New("the key is still there")
+		})
+		for range 2 {
+			harness.Mentions(t, p.once(1), p.topic+"/0", "tombstones", "--resync")
+		}
+		p.target.Holds(t, p.topic, old)
+		p.once(0, "--resync", p.topic)
+		harness.Check(t, harness.Differ(p.source.Read(t, p.topic), p.target.Read(t, p.topic), false))
+	})
+}
+
 func TestTargetTopicDeleted(t *testing.T) {
 	intoEachTarget(t, func(t *testing.T, p *pair) {
 		p.fill(2)
