@@ -1,6 +1,7 @@
 package produce
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -40,6 +41,8 @@ type flight struct {
 	size  int
 	call  *kafkaclient.Call
 	sent  time.Time
+	// near is set on a link known to be short, and hasTurn once the flight may join partitions.
+	near, hasTurn bool
 }
 
 // A part is one lane's share of a request.
@@ -97,7 +100,7 @@ func (l *link) take() *flight {
 	if w.err != nil {
 		return nil
 	}
-	f := new(flight)
+	f := &flight{near: l.answers > 0 && l.ping < shortLink}
 	for len(f.parts) < len(l.ready) && f.size < requestSize {
 		f.add(l.ready[len(f.parts)], w.options.Mode)
 	}
@@ -139,7 +142,7 @@ func (l *link) launch(ctx context.Context, f *flight) error {
 		f.sent, f.call = time.Now(), l.conn.Send(ctx, appendRequest(f))
 		return nil
 	}
-	if err := w.producer.enlist(ctx, f.parts); err != nil {
+	if err := cmp.Or(w.producer.awaitTurn(ctx, f), w.producer.enlist(ctx, f.parts)); err != nil {
 		return err
 	}
 	req := w.producer.produceRequest(f)
@@ -178,6 +181,7 @@ func (l *link) receive(ctx context.Context) {
 	for f := range l.flights {
 		resp, err := f.call.Wait(ctx)
 		took := time.Since(f.sent)
+		l.writer.producer.endTurn(f)
 		var answers []answer
 		if err == nil {
 			answers, err = readAnswers(f, resp)

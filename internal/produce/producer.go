@@ -65,12 +65,15 @@ type producer struct {
 	epoch    int16
 	version2 bool // KIP-890: partitions join by themselves, and each transaction has its own epoch
 
+	turn chan struct{} // held by a flight whose partitions are joining
+
 	mu          sync.Mutex
+	ending      bool // a commit was acknowledged, and its markers may not be written yet
 	coordinator *kafkaclient.Conn
 }
 
 func newProducer(ctx context.Context, client *kafkaclient.Client, options Options) (*producer, error) {
-	p := &producer{client: client, id: -1, epoch: -1, timeout: transactionTimeout(options.BytesPerSecond)}
+	p := &producer{client: client, id: -1, epoch: -1, turn: make(chan struct{}, 1), timeout: transactionTimeout(options.BytesPerSecond)}
 	if options.Mode == Transactional {
 		p.transactionalID = &options.TransactionalID
 	}
@@ -234,7 +237,7 @@ func (p *producer) end(ctx context.Context, commit bool) error {
 	}
 	resp := raw.(*kmsg.EndTxnResponse)
 	if resp.ErrorCode == 0 && p.version2 {
-		p.id, p.epoch = resp.ProducerID, resp.ProducerEpoch
+		p.id, p.epoch, p.ending = resp.ProducerID, resp.ProducerEpoch, true
 	}
 	return kerr.ErrorForCode(resp.ErrorCode)
 }
