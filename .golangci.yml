@@ -69,7 +69,7 @@ linters:
             - {pkg: lifeboat/internal/recovery, desc: imports run downwards}
         product:
           list-mode: lax
-          files: ["!${config-path}/cmd/**", "!${config-path}/integration/**", "!$test"]
+          files: ["!${config-path}/cmd/**", "!${config-path}/examples/**", "!${config-path}/integration/**", "!$test"]
           deny:
             - {pkg: lifeboat/cmd, desc: nothing imports the commands}
             - {pkg: lifeboat/integration, desc: the test harness is no part of the product}
