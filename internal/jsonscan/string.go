@@ -41,11 +41,11 @@ func (s *Scanner) quoted() (inner []byte, escaped bool, err error) {
 	}
 	start := s.pos + 1
 	for s.pos = plainUntil(s.data, start); s.pos < len(s.data); s.pos = plainUntil(s.data, s.pos) {
-		switch rest := s.data[s.pos:]; {
-		case rest[0] == '"':
+		switch rest := s.data[s.pos:]; rest[0] {
+		case '"':
 			s.pos++
 			return s.data[start : s.pos-1 : s.pos-1], escaped, nil
-		case rest[0] == '\\':
+		case '\\':
 			_, size := escape(rest)
 			if size == 0 {
 				return nil, false, s.want("an escape")

@@ -48,8 +48,8 @@ func (t *Table) Schema() *Type {
 	return t.root
 }
 
-func (t *Table) writer(out io.Writer, s *shredder) *parquet.Writer {
-	return parquet.NewWriter(out, append([]parquet.WriterOption{s.schema}, t.options...)...)
+func (t *Table) writer(out io.Writer, s *shredder) *parquet.GenericWriter[any] {
+	return parquet.NewGenericWriter[any](out, append([]parquet.WriterOption{s.schema}, t.options...)...)
 }
 
 // Encode writes a file of one row group, and returns its schema. It sets
@@ -70,7 +70,7 @@ func (t *Table) Encode(out io.Writer, records []connectors.Record, faults []erro
 }
 
 // fill gives a writer the records. If one fails, it only checks the rest, and the writer is to be dropped.
-func fill(w *parquet.Writer, s *shredder, records []connectors.Record, faults []error) (clean bool, misfits []int, err error) {
+func fill(w *parquet.GenericWriter[any], s *shredder, records []connectors.Record, faults []error) (clean bool, misfits []int, err error) {
 	clean = true
 	for i := range records {
 		if faults[i] == nil {
