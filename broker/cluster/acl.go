@@ -30,7 +30,7 @@ func (a ACL) key() string {
 
 // Check refuses an ACL that is a filter rather than a rule.
 func (a ACL) Check() error {
-	problem := ""
+	var problem string
 	switch {
 	case a.Resource <= kmsg.ACLResourceTypeAny || a.Resource > kmsg.ACLResourceTypeUser:
 		problem = "needs a specific resource type"
