@@ -102,7 +102,7 @@ func TestLogAppendTimeOverridesRecordTimes(t *testing.T) {
 }
 
 func withBody(header batch.Batch, codec batch.Codec, body []byte) batch.Batch {
-	b := batch.Batch(slices.Concat(header[:batch.HeaderSize], body))
+	b := slices.Concat(header[:batch.HeaderSize], body)
 	b.SetAttributes(batch.Attributes(codec))
 	b.Seal()
 	return b
