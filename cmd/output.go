@@ -11,11 +11,11 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// escaped keeps a message, which may quote what others wrote, from driving the terminal. Its lines stay lines.
+// escaped keeps a message, which may quote what others wrote, from driving the terminal. Its lines and tabs stay.
 func escaped(message string) string {
 	var out strings.Builder
 	for _, r := range strings.ToValidUTF8(message, string(utf8.RuneError)) {
-		if r == '\n' || strconv.IsGraphic(r) {
+		if r == '\n' || r == '\t' || strconv.IsGraphic(r) {
 			out.WriteRune(r)
 		} else {
 			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
