@@ -1,6 +1,8 @@
 LIFEBOAT_CACHE ?= $(HOME)/.cache/lifeboat
 export LIFEBOAT_CACHE
 export PATH := $(LIFEBOAT_CACHE)/conda/bin:$(PATH)
+# Property tests draw the same cases each time. RAPID_SEED=0 draws new ones.
+export RAPID_SEED ?= 1
 
 .PHONY: help build test race lint interop bench dist
 
