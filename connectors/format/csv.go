@@ -78,6 +78,9 @@ func (d *Decoder) row(line []byte) (value []byte, err error) {
 	if !utf8.Valid(line) {
 		return nil, errors.New("it is not UTF-8; save the file as UTF-8")
 	}
+	if d.place.Columns == nil && bytes.Contains(line, []byte("\r")) && !bytes.Contains(line, []byte("\n")) {
+		return nil, errors.New("its lines end in a bare CR; save the file with LF or CRLF")
+	}
 	if d.cells, err = splitRow(d.cells[:0], line, d.config.delimiter()); err != nil {
 		return nil, err
 	}
@@ -110,8 +113,6 @@ func (d *Decoder) columnNames() (names []string, err error) {
 		switch at := strings.IndexAny(name, ";\t|"); {
 		case seen[name] && name != "":
 			return nil, fmt.Errorf("the header names %.40q twice", name)
-		case strings.Contains(name, "\r") && !strings.Contains(name, "\n"):
-			return nil, errors.New("its lines end in a bare CR; save the file with LF or CRLF")
 		case len(d.cells) == 1 && strings.HasPrefix(name, "sep="):
 			return nil, errors.New("the first row must be the header; remove the sep= line and set delimiter")
 		case len(d.cells) == 1 && at >= 0 && d.config.Delimiter == "":

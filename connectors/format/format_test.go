@@ -45,7 +45,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		{"a.tsv.gz", "a\tb\n1,2\t3\n", `2:{"a":"1,2","b":"3"}`},
 		{"a.csv", "a;b\n1;2\n", `fatal line 1: the header has no commas; set delimiter: ";"`},
 		{"a.csv", "a,a\n1,2\n", `fatal line 1: the header names "a" twice`},
-		{"a.csv", "a,b\r1,2\r", "fatal line 1: its lines end in a bare CR; save the file with LF or CRLF"},
+		{"a.csv", "a,b\r1,\"2\"\r3,4\r", "fatal line 1: its lines end in a bare CR; save the file with LF or CRLF"},
 		{"a.csv", "a,b\n1\n\xe9,2\n", "bad line 2: it has 1 cells, but the header, which must be the first row, has 2|bad line 3: it is not UTF-8; save the file as UTF-8"},
 	} {
 		for _, in := range []io.Reader{strings.NewReader(c.text), iotest.OneByteReader(strings.NewReader(c.text))} {

@@ -38,7 +38,9 @@ func (s *sink) Write(ctx context.Context, c *connectors.Chunk) error {
 		size := sizeOf(r)
 		index, err := s.place(t, r, keyed)
 		if err = errors.Join(err, s.admit(t, r, size)); err != nil {
-			bad = append(bad, connectors.NewRecordError(r, err))
+			if bad = append(bad, connectors.NewRecordError(r, err)); s.env.DeadLetter == nil {
+				return bad[0] // without transactions, what follows it could not be taken back
+			}
 			return nil
 		}
 		return s.add(ctx, t, t.partitions[index], r, size)

@@ -96,6 +96,11 @@ func TestRecordsThatATopicRefusesAreDeadLetters(t *testing.T) {
 	}
 	records[10].Key, records[20].Value = nil, bytes.Repeat([]byte("x"), 3000)
 	c.Produce(t, from, 0, harness.LZ4, records...)
+	stopped := c.CreateTopic(t, harness.Name("stopped"), 1, "cleanup.policy=compact")
+	harness.Mentions(t, harness.RunExit(t, 1, "run", "--once", pipeline(t, fmt.Sprintf(`source: {type: kafka, cluster: c0, topics: %s},
+    sink: {type: kafka, cluster: c0, topic: %s, delivery: at_least_once}`, from, stopped), c)).Stdout, from+"/0 offset 10: it has no key")
+	c.Holds(t, stopped, harness.Log{records[:10]})
+
 	harness.Run(t, "run", "--once", pipeline(t, fmt.Sprintf(`source: {type: kafka, cluster: c0, topics: %s},
     sink: {type: kafka, cluster: c0, topic: %s}, dead_letter: {type: kafka, cluster: c0, topic: %s}`, from, to, letters), c))
 	harness.Check(t, harness.Differ(harness.Log{slices.Concat(records[:10], records[11:20], records[21:])}, settled(t, c, to), false))
