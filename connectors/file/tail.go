@@ -45,6 +45,7 @@ type tail struct {
 	tried       stamp // the file's, when reading it last got no further
 	file        *os.File
 	lost        bool
+	unnamed     bool // it can be reached only through file
 	overwritten bool // the inode has other content now
 	stopped     bool
 }

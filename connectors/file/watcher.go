@@ -175,13 +175,13 @@ func (w *watcher) find(t *tail, s *survey) bool {
 	}
 	for _, e := range candidates {
 		if e.inode == t.Inode && !s.claimed[e.path] && !t.overwritten && t.isIn(e) {
-			t.at, t.lost, s.claimed[e.path] = e, false, true
+			t.at, t.lost, t.unnamed, s.claimed[e.path] = e, false, false, true
 			return true
 		}
 	}
 	if t.file != nil && !t.overwritten {
 		if info, err := t.file.Stat(); err == nil {
-			t.at = newEntry(t.Path, info) // deleted or moved away, but what is left of it can be read
+			t.at, t.unnamed = newEntry(t.Path, info), true // deleted or moved away, but what is left of it can be read
 			return true
 		}
 	}
@@ -200,11 +200,11 @@ func (w *watcher) place(e entry, s *survey) bool {
 		if t.Place.Bytes == 0 || t.overwritten && t.Inode == e.inode || !t.mayBecome(e) {
 			continue
 		}
-		if gone := t.lost || !s.claimed[t.at.path]; !gone {
+		if !t.lost && !t.unnamed {
 			w.copies[e] = e.path != t.Family && e.startsOff(t.at)
 		} else if err := e.holds(&t.Place); err == nil {
 			w.letGo(t)
-			t.at, t.Inode, t.Done, t.lost, t.overwritten = e, e.inode, stamp{}, false, false
+			t.at, t.Inode, t.Done, t.lost, t.unnamed, t.overwritten = e, e.inode, stamp{}, false, false, false
 			s.claimed[e.path] = true
 			return true
 		} else { // the original was read on for a moment after it was copied
@@ -214,8 +214,24 @@ func (w *watcher) place(e entry, s *survey) bool {
 			w.env.Log.Debug("passing over a copy", "file", e.path, "of", t.Path)
 			return true
 		}
+		if e.path != t.Family && t.raced(e) {
+			return true // the next poll decides
+		}
 	}
 	return false
+}
+
+// raced reports whether rotation has changed either file since they were listed, which voids their comparison.
+func (t *tail) raced(e entry) bool {
+	now, _ := look([]string{e.path})
+	if len(now) == 0 || now[0].inode != e.inode || format.Compression(e.path) != "" && now[0] != e {
+		return true
+	}
+	if t.lost || t.unnamed {
+		return false
+	}
+	now, _ = look([]string{t.at.path})
+	return len(now) == 0 || now[0].inode != t.Inode || now[0].stamp.Size < t.at.stamp.Size || differs(now[0].holds(&t.Place))
 }
 
 // mayBecome reports whether rotation could have made e from the tail's file. Two
