@@ -151,7 +151,7 @@ func (r *run) entry(moved []*partition, last bool) (*catalog.Entry, error) {
 		a, _ := p.advance()
 		if p.begun {
 			var err error
-			if a, err = r.log.Fit(a, p.committed); err != nil {
+			if a, err = r.log.Fit(a, p.committed, p.compacted()); err != nil {
 				return nil, err
 			}
 		}

@@ -105,11 +105,15 @@ func (p *partition) reachedGoal() bool {
 
 // advance returns what there is to commit, if anything. No job may be running.
 func (p *partition) advance() (a catalog.Advance, changed bool) {
-	a = catalog.Advance{Origin: p.origin, Gaps: p.newGaps, Next: p.position(), Full: p.reachedGoal()}
+	a = catalog.Advance{Origin: p.origin, Gaps: p.newGaps, Next: p.position(), Full: p.reachedGoal(), Behind: p.position().Offset < p.end}
 	for _, e := range p.sealed {
 		a.Extents = append(a.Extents, *e)
 	}
 	return a, a.Next.Started && (!p.begun || a.Next.Offset != p.committed || len(a.Extents) > 0)
+}
+
+func (p *partition) compacted() bool {
+	return p.topic == nil || (&connectors.Topic{Overrides: p.topic.Overrides, Inherited: p.topic.Inherited}).Compacted()
 }
 
 // settle notes that the advance was committed.

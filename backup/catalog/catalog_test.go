@@ -83,12 +83,26 @@ func TestFitTrimsWhatAnotherWriterAdded(t *testing.T) {
 	h := new(Head)
 	h.apply(&Entry{Advances: []Advance{{Origin: Origin{ID: "c"}, Next: at(25, 1)}}})
 	a := Advance{Origin: Origin{ID: "c"}, Extents: []Extent{extent(10, 19), extent(20, 29), extent(30, 39)}, Next: at(40, 1)}
-	if got := must(h.Fit(a, 10)); len(got.Extents) != 2 || got.Extents[0].From() != 25 || got.Extents[1].From() != 30 {
+	if got := must(h.Fit(a, 10, false)); len(got.Extents) != 2 || got.Extents[0].From() != 25 || got.Extents[1].From() != 30 {
 		t.Errorf("got %+v", got)
 	}
 	a.Next = at(40, 2)
-	if _, err := h.Fit(a, 10); !errors.Is(err, ErrConflict) {
+	if _, err := h.Fit(a, 10, false); !errors.Is(err, ErrConflict) {
 		t.Errorf("a reading under another leader gave %v", err)
+	}
+	a.Next = at(40, 1)
+	for name, other := range map[string]Advance{
+		"met a gap":            {Next: at(25, 1), Gaps: []Range{{12, 20}}},
+		"read further":         {Next: at(50, 1)},
+		"saw more than it has": {Next: at(25, 1), Behind: true},
+	} {
+		h, other.ID = new(Head), "c"
+		h.apply(&Entry{Advances: []Advance{other}})
+		for _, compacted := range []bool{false, true} {
+			if _, err := h.Fit(a, 10, compacted); errors.Is(err, ErrConflict) != (compacted || other.Gaps != nil) {
+				t.Errorf("after a writer that %s, compacted %v: %v", name, compacted, err)
+			}
+		}
 	}
 }
 

@@ -100,6 +100,8 @@ type Advance struct {
 	Next connectors.Position `json:"next"`
 	// Full is set once the chain has reached the end of its partition.
 	Full bool `json:"full,omitempty"`
+	// Behind is set if the source had records past Next.
+	Behind bool `json:"behind,omitempty"`
 }
 
 // Damage says that a stream's newest chain cannot be read below an offset.

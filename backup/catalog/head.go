@@ -37,6 +37,8 @@ type Tip struct {
 	Gaps    []Range `json:"gaps,omitempty"`
 	// Full is set once the chain has reached the end of its partition.
 	Full bool `json:"full,omitempty"`
+	// Behind is that of the advance that reached Next.
+	Behind bool `json:"behind,omitempty"`
 	// Bytes is the length of the batches added so far, and FirstBytes that of those added until it was full.
 	Bytes      int64 `json:"bytes,omitempty"`
 	FirstBytes int64 `json:"first_bytes,omitempty"`
@@ -103,7 +105,7 @@ func (h *Head) advance(a *Advance, now time.Time) {
 	if !tip.Full {
 		tip.Full, tip.FirstBytes = a.Full, tip.Bytes
 	}
-	tip.Next, tip.Gaps, tip.Touched = a.Next, AddGaps(tip.Gaps, a.Gaps), now
+	tip.Next, tip.Behind, tip.Gaps, tip.Touched = a.Next, a.Behind, AddGaps(tip.Gaps, a.Gaps), now
 }
 
 func (h *Head) record(changes *Snapshot) {
@@ -138,8 +140,9 @@ func (h *Head) prune(p *Prune) {
 }
 
 // Fit trims an advance of an existing chain, by a writer who last left it at
-// from, so that it adds only what no other writer has added since.
-func (h *Head) Fit(a Advance, from int64) (Advance, error) {
+// from, so that it adds only what no other writer has added since. It refuses
+// where the other's reading may lack records that this one had.
+func (h *Head) Fit(a Advance, from int64, compacted bool) (Advance, error) {
 	tip := h.Tip(a.Key(), a.ID)
 	switch {
 	case tip == nil || tip.Next.Offset < from:
@@ -149,10 +152,15 @@ func (h *Head) Fit(a Advance, from int64) (Advance, error) {
 	case tip.Next.LeaderEpoch != a.Next.LeaderEpoch:
 		// Only under one leader are two readings of a log sure to agree.
 		return a, fmt.Errorf("%s: %w", a.Partition, ErrConflict)
+	case slices.ContainsFunc(tip.Gaps, Range{from, a.Next.Offset}.Overlaps):
+		return a, fmt.Errorf("%s: %w", a.Partition, ErrConflict)
+	case compacted && (tip.Behind || tip.Next.Offset > a.Next.Offset):
+		// Records that this writer has not reached may have replaced some that it read.
+		return a, fmt.Errorf("%s: %w", a.Partition, ErrConflict)
 	}
-	fitted, held := Advance{Origin: a.Origin, Next: a.Next, Full: a.Full}, tip.Next.Offset
+	fitted, held := Advance{Origin: a.Origin, Next: a.Next, Full: a.Full, Behind: a.Behind}, tip.Next.Offset
 	if held > a.Next.Offset {
-		fitted.Next = tip.Next
+		fitted.Next, fitted.Behind = tip.Next, tip.Behind
 	}
 	for _, e := range a.Extents {
 		if e.First < held {
