@@ -79,11 +79,10 @@ func (c *capture) part(p *partition, topic connectors.TopicID, span connectors.S
 	}
 	part := &catalog.Part{Chain: p.origin.ID, Start: p.start, End: p.position().Offset, Gaps: catalog.AddGaps(p.oldGaps, p.newGaps)}
 	if p.begun {
-		tip := c.log.Tip(p.origin.Key(), p.origin.ID)
-		if tip == nil {
+		// A prune may have taken records that the source had when it was surveyed, and has deleted since.
+		if tip := c.log.Tip(p.origin.Key(), p.origin.ID); tip == nil || tip.Floor > part.Start {
 			return nil, fmt.Errorf("%s: %w", p.origin.Partition, catalog.ErrConflict)
 		}
-		part.Start = max(part.Start, tip.Floor)
 	}
 	part.Start, part.Behind = min(part.Start, part.End), span.Unavailable || part.End < span.End
 	return part, nil

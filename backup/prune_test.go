@@ -110,6 +110,19 @@ func TestAnOutgrownChainIsReplacedWithoutHidingAGap(t *testing.T) {
 	restore(t, b.url, Selection{}).holds(t, c.contents())
 }
 
+func TestASlowBackupStartsAgainIfPruneTookWhatItSaw(t *testing.T) {
+	b, c := threeNights(t)
+	slow := newJob(t, b.url, "slow").open()
+	inv, err := slow.copy(c)
+	check(t, err)
+	c.topics["orders"].logs[0].deleteBefore(20)
+	newJob(t, b.url, "p", func(s *sink) { s.config.Keep.Last = 1 }).backUp(c)
+	if _, err := slow.finish(inv); !connectors.IsRetriable(err) {
+		t.Fatalf("a snapshot of pruned records gave %v", err)
+	}
+	restore(t, b.url, Selection{Snapshot: slow.backUp(c)}).holds(t, c.contents())
+}
+
 func TestARetiredPipelineLeavesTheOthersWhole(t *testing.T) {
 	b, c := threeNights(t)
 	newJob(t, b.url, "wider").backUp(c.create("users", 1, false).fill("users", 3, 1))

@@ -86,6 +86,8 @@ func (r *run) resume(id connectors.Partition, topic *connectors.Topic, span conn
 		r.noteAfresh(id, connectors.Break{Kind: connectors.Recreated})
 	case tip.DamagedBelow > span.Start:
 		r.env.Report.Addf(connectors.Note, "%s: read afresh, because verify found its backup damaged", id)
+	case tip.Floor > span.Start:
+		r.env.Log.Info("reading a partition afresh, as it starts before what prune has left", "partition", id.String())
 	case topic.Compacted() && outgrown(tip):
 		r.env.Log.Info("reading a compacted partition afresh, as its backup has outgrown it", "partition", id.String())
 		if tip.Next.Offset < span.Start { // which the source, starting afresh, cannot know
