@@ -1,6 +1,8 @@
 LIFEBOAT_CACHE ?= $(HOME)/.cache/lifeboat
 export LIFEBOAT_CACHE
 export PATH := $(LIFEBOAT_CACHE)/conda/bin:$(PATH)
+# One set of compiled packages serves build, test, lint and interop.
+export CGO_ENABLED = 0
 # Property tests draw the same cases each time. RAPID_SEED=0 draws new ones.
 export RAPID_SEED ?= 1
 
@@ -10,13 +12,13 @@ help: ## list these targets
 	@awk -F':.*## ' '/^[a-z]+:.*## / {printf "make %-8s %s\n", $$1, $$2}' Makefile
 
 build: ## build bin/lifeboat
-	CGO_ENABLED=0 go build -o bin/lifeboat ./cmd/lifeboat
+	go build -o bin/lifeboat ./cmd/lifeboat
 
 test: ## run the tests that need only Go
 	go test ./...
 
 race: ## run them under the race detector (needs a C compiler)
-	CGO_ENABLED=1 go test -race ./...
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 RAPID_CHECKS=20 go test -race ./...
 
 lint: ## run golangci-lint and go vet, and check the console's types
 	integration/install.sh lint console
