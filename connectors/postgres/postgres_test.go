@@ -56,6 +56,7 @@ func (m *model) apply(r *row) {
 func TestAPlanDoesWhatTheRowsDoInTurn(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		tables := []*table{testTable("x", false), testTable("y", rapid.Bool().Draw(t, "watched"))}
+		tables[0].columns[2].Required = rapid.Bool().Draw(t, "partial")
 		l := newLoad(connectors.NewMemory(1 << 20))
 		for n := range rapid.Int64Range(0, 60).Draw(t, "rows") {
 			r := connectors.Record{Record: connectors.Message{Offset: n, Key: []byte(rapid.SampledFrom([]string{"1", "2", "3", "1", "2", "01"}).Draw(t, "key"))}}
@@ -82,6 +83,26 @@ func TestAPlanDoesWhatTheRowsDoInTurn(t *testing.T) {
 			t.Fatal(diff)
 		}
 	})
+}
+
+func TestAKeyInTwoSpellingsKeepsItsOrder(t *testing.T) {
+	for partial, want := range map[bool]string{false: "[[0 1] [2]]", true: "[[0] [1] [2]]"} {
+		l, table := newLoad(connectors.NewMemory(1<<20)), testTable("x", false)
+		table.columns[2].Required = partial
+		for n, key := range []string{"1", "01", "1"} {
+			l.add(table, &connectors.Record{Record: connectors.Message{Offset: int64(n), Key: []byte(key), Value: []byte(`{"a":1}`)}}, true)
+		}
+		var got [][]int64
+		for i, step := range plan(l.rows) {
+			got = append(got, nil)
+			for _, r := range step.rows {
+				got[i] = append(got[i], r.record.Offset)
+			}
+		}
+		if fmt.Sprint(got) != want {
+			t.Errorf("partial %v: got %v, want %s", partial, got, want)
+		}
+	}
 }
 
 func TestMixedRowsTakeFewSteps(t *testing.T) {

@@ -18,12 +18,14 @@ type step struct {
 // joins the latest step of its shape, unless that would move it ahead of a row
 // with the same key. Keys are compared as text, so a row whose key has other
 // spellings, or whose table has triggers, neither passes others nor is passed.
+// Two spellings may still meet in a step. An upsert then fails and is halved, but
+// the UPDATE of a partial shape would pick either, so there such a row goes alone.
 func plan(rows []row) []step {
 	type place struct{ step, row int }
 	var (
 		steps   []step
 		key     []byte
-		barrier int // no row may join a step before this one
+		barrier = -1 // the last step with a row that cannot be passed
 		byKey   = make(map[string]place, len(rows))
 		byShape = map[*shape]int{}
 	)
@@ -38,12 +40,13 @@ func plan(rows []row) []step {
 		if !movable {
 			first = len(steps) - 1
 		}
-		if repeated && earlier.step >= first && steps[earlier.step].shape == r.shape && movable {
+		if repeated && movable && earlier.step > barrier && steps[earlier.step].shape == r.shape {
 			steps[earlier.step].rows[earlier.row] = r
 			continue
 		}
 		at, ok := byShape[r.shape]
-		if !ok || at < first || repeated && at <= earlier.step || repeated && !movable {
+		alone := r.shape.partial && (!movable || at == barrier)
+		if !ok || at < first || alone || repeated && (at <= earlier.step || !movable) {
 			at, steps = len(steps), append(steps, step{shape: r.shape})
 			byShape[r.shape] = at
 		}

@@ -16,6 +16,8 @@ type shape struct {
 	columns []column
 	key     []int // indexes into columns; empty if rows are appended
 	deletes bool
+	// partial is set for keyed rows that leave out a column which a new row needs.
+	partial bool
 	// statements take one text array for each column.
 	statements []string
 }
@@ -44,7 +46,8 @@ func (t *table) shape(given []byte, deletes bool) *shape {
 	if len(s.key) < len(t.key) { // the database makes the key up, so the row is new
 		s.key = nil
 	}
-	s.statements = s.spell(partial)
+	s.partial = partial && !deletes && len(s.key) > 0
+	s.statements = s.spell()
 	if len(t.shapes) == maxShapes {
 		clear(t.shapes)
 	}
@@ -72,8 +75,8 @@ func (s *shape) copyStatement() string {
 }
 
 // spell writes the statements. ON CONFLICT checks a row as if it were new, so it
-// cannot serve partial rows, which leave out a column that a new row needs.
-func (s *shape) spell(partial bool) []string {
+// cannot serve partial rows.
+func (s *shape) spell() []string {
 	given := fmt.Sprintf("ROWS FROM (%s) s(%s)",
 		list(s.columns, ", ", func(i int, _ column) string { return fmt.Sprintf("unnest($%d::text[])", i+1) }),
 		list(s.columns, ", ", func(i int, _ column) string { return fmt.Sprintf("c%d", i) }))
@@ -88,9 +91,9 @@ func (s *shape) spell(partial bool) []string {
 		return []string{fmt.Sprintf("DELETE FROM %s t USING %s WHERE %s", s.table.name, given, match)}
 	case len(s.key) == 0:
 		return []string{insert}
-	case partial && settable:
+	case s.partial && settable:
 		return []string{fmt.Sprintf("UPDATE %s t SET %s FROM %s WHERE %s", s.table.name, s.each("%[1]s = %[2]s", ", ", settableColumn), given, match), insertNew}
-	case partial:
+	case s.partial:
 		return []string{insertNew}
 	case settable:
 		return []string{onConflict + "UPDATE SET " + s.each("%[1]s = excluded.%[1]s", ", ", settableColumn)}
