@@ -67,18 +67,22 @@ func abuse(p *pair, rounds int) {
 		mirror.Await(t, "the copy to go on", func() error { return grown(p.target, t, p.topic, before) })
 		time.Sleep(time.Duration(random.IntN(250)) * time.Millisecond) // to hit any moment between two commits
 	}
+	goesOn()
+	takenOver := takeovers(p)
+	takenOver()
 	for round := range rounds {
 		goesOn()
 		switch round % 5 {
 		case 0, 3:
 			mirror.Kill()
 			mirror = p.start()
+			takenOver()
 		case 1:
 			frozen := mirror
 			frozen.Signal(syscall.SIGSTOP)
 			mirror = p.start()
+			takenOver()
 			goesOn()
-			goesOn() // what the frozen one had sent may have counted for the first
 			frozen.Signal(syscall.SIGCONT)
 			harness.Mentions(t, frozen.Expect(t, 1).Output(), "another has taken over")
 		case 2:
@@ -99,6 +103,22 @@ func abuse(p *pair, rounds int) {
 	p.once(0)
 	p.same()
 	harness.Check(t, p.sameGroup(group))
+}
+
+// takeovers returns a function that waits for one more process to have named itself as the pipeline's
+// owner. A copy that grows does not show that, since it may be the last one's writes arriving.
+func takeovers(p *pair) (await func()) {
+	consumer, seen := p.target.NewClient(p.t, kgo.ConsumeTopics("_lifeboat_state")), map[string]bool{}
+	return func() {
+		for ctx, before := harness.Context(p.t), len(seen); len(seen) == before; {
+			consumer.PollFetches(ctx).EachRecord(func(r *kgo.Record) {
+				if string(r.Key) == "v1/run/"+p.name {
+					seen[string(r.Value)] = true
+				}
+			})
+			harness.Check(p.t, ctx.Err())
+		}
+	}
 }
 
 // loseAnswer cuts the link after the target has acted on a write or a commit, and before the mirror hears of it.
