@@ -31,7 +31,9 @@ func PostgresTool(t T, name string) string {
 	if path, err := exec.LookPath("initdb"); err == nil {
 		found = append(found, path)
 	}
-	return filepath.Join(filepath.Dir(found[len(found)-1]), name)
+	initdb, err := filepath.EvalSymlinks(found[len(found)-1]) // the others may have no link beside its own
+	Check(t, err)
+	return filepath.Join(filepath.Dir(initdb), name)
 }
 
 // nobody is the user that runs the server when the tests are run by root, whom it refuses.
