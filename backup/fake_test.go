@@ -74,10 +74,17 @@ func (b *fakeBucket) do(verb, key string, request func() error) error {
 
 // dieAfter fails every request after the first n. The first to fail may still take effect.
 func (b *fakeBucket) dieAfter(n int, lastActs bool) {
-	b.fault = func(string, string) (act, reply bool) {
+	b.setFault(func(string, string) (act, reply bool) {
 		n--
 		return n >= 0 || n == -1 && lastActs, n >= 0
-	}
+	})
+}
+
+// setFault is safe while an overlapping backup is uploading.
+func (b *fakeBucket) setFault(fault func(verb, key string) (act, reply bool)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.fault = fault
 }
 
 func (b *fakeBucket) keys(prefix string) []string {

@@ -73,7 +73,7 @@ func (w *world) job(t *rapid.T) *job {
 
 // learn ties the snapshots that have appeared, even unbeknown to their writers, to a moment.
 func (w *world) learn(t *rapid.T, m moment) {
-	w.bucket.fault = nil
+	w.bucket.setFault(nil)
 	log, err := catalog.LoadHistory(t.Context(), w.bucket)
 	check(t, err)
 	for _, s := range log.Snapshots {
@@ -146,7 +146,7 @@ func (w *world) actions() map[string]func(*rapid.T) {
 			w.mayCrash(t)
 			_, err := repo.Prune(t.Context(), PruneOptions{Pipeline: s.Pipeline, Keep: Keep{Last: rapid.IntRange(0, 2).Draw(t, "last")}})
 			w.survives(t, err)
-			w.bucket.fault = nil
+			w.bucket.setFault(nil)
 		},
 		"drop any": func(t *rapid.T) { // as keep rules do over months
 			log, err := catalog.LoadHistory(t.Context(), w.bucket)
