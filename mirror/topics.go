@@ -83,7 +83,10 @@ func (s *session) replicasFor(source *connectors.Topic) int16 {
 	if s.replicas > 0 {
 		return s.replicas
 	}
-	wanted := max(int64(source.ReplicationFactor), number(s.defaults[minInSync], 1))
+	wanted := max(int64(source.ReplicationFactor), 1)
+	if least := number(s.defaults[minInSync], 1); least > 1 {
+		wanted = max(wanted, least+1) // or one broker down would stop all writes
+	}
 	return int16(min(wanted, int64(s.brokers)))
 }
 
