@@ -22,8 +22,8 @@ type block struct {
 	size       int64
 	// guessed is set if the block was read ahead.
 	guessed bool
-	// followed is set once reading ahead of the block has begun.
-	followed atomic.Bool
+	// asked is set once a reader has wanted the block, and followed once reading ahead of it has begun.
+	asked, followed atomic.Bool
 
 	loaded chan struct{}
 	data   []byte

@@ -31,7 +31,9 @@ func (p *partition) Read(ctx context.Context, offset int64, _ int) ([]byte, erro
 		if b == nil || err != nil {
 			return nil, p.explain(err)
 		}
-		if b.followed.CompareAndSwap(false, true) {
+		// Reading ahead of a first request would only hold up its answer.
+		readsOn := b.guessed || b.asked.Swap(true) || p.cache.find(p.id, b.from-1) != nil
+		if readsOn && b.followed.CompareAndSwap(false, true) {
 			p.cache.background.Go(func() { p.readAhead(b) })
 		}
 		data, err := b.wait(ctx)
