@@ -32,6 +32,10 @@ var maySkip = map[string]string{
 	"TestIssueProduceBrokerTooOldFailsRecords": "Produce 0 is advertised, as by Apache Kafka 4",
 }
 
+// racy stops polling once any two topics have given records, and __consumer_offsets can be one of
+// them ahead of a topic that it then asks for. It runs on its own, and may try again for that reason.
+const racy = "Test848RegexBrokerResolves"
+
 var suite = h.Shared(func(t h.T) string {
 	path := filepath.Join(h.TempDir(t), "kgo.test")
 	h.Build(t, exec.Command("go", "test", "-c", "-vet=off", "-o", path, kgo))
@@ -53,11 +57,22 @@ func run(t *testing.T, c *h.Cluster, chaos int) {
 	if h.Long() {
 		records = "100000"
 	}
-	cmd := exec.Command(suite(t), "-test.v", "-test.parallel=16")
-	cmd.Dir = strings.TrimSpace(string(dir))
-	cmd.Env = append(os.Environ(), fmt.Sprint("KGO_TEST_CHAOS=", chaos), "KGO_SEEDS="+c.Addr, fmt.Sprint("KGO_TEST_RF=", len(c.Nodes)), "KGO_TEST_RECORDS="+records,
+	env := append(os.Environ(), fmt.Sprint("KGO_TEST_CHAOS=", chaos), "KGO_SEEDS="+c.Addr, fmt.Sprint("KGO_TEST_RF=", len(c.Nodes)), "KGO_TEST_RECORDS="+records,
 		"KGO_TEST_SCRAM="+h.User+":"+h.Password, "KGO_TEST_SCRAM_SEEDS="+securedBroker(t))
-	result := h.Spawn(t, cmd).WaitFor(t, 10*time.Minute)
+	tests := func(choice string) h.Result {
+		cmd := exec.Command(suite(t), "-test.v", "-test.parallel=16", choice)
+		cmd.Dir, cmd.Env = strings.TrimSpace(string(dir)), env
+		return h.Spawn(t, cmd).WaitFor(t, 10*time.Minute)
+	}
+	for try := 1; ; try++ {
+		alone := tests("-test.run=^" + racy + "$")
+		if strings.Contains(alone.Stdout, "--- PASS: "+racy) {
+			break
+		} else if try == 10 || !strings.Contains(alone.Stdout, "did not consume from") {
+			t.Fatalf("try %d:\n%s", try, alone.Stdout)
+		}
+	}
+	result := tests("-test.skip=^" + racy + "$")
 	var passed []string
 	for _, m := range regexp.MustCompile(`(?m)^ *--- (PASS|FAIL|SKIP): (\S+)`).FindAllStringSubmatch(result.Stdout, -1) {
 		if m[1] == "PASS" {
