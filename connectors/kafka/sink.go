@@ -91,13 +91,9 @@ func NewSink(config SinkConfig, env *connectors.Env) (connectors.Sink, error) {
 	if err != nil {
 		return nil, err
 	}
-	cluster, err := env.Cluster(config.Cluster)
+	client, _, err := newClient(env, config.Cluster)
 	if err != nil {
 		return nil, err
-	}
-	client, err := kafkaclient.New(cluster)
-	if err != nil {
-		return nil, fmt.Errorf("cluster %s: %w", config.Cluster, err)
 	}
 	return &sink{config: config, env: env, codec: codec, client: client, state: state.New(client)}, nil
 }

@@ -73,13 +73,9 @@ func NewSource(config SourceConfig, env *connectors.Env) (connectors.Source, err
 	if start, _ := parseStart(config.Start); env.Faithful && start != earliest { // Validate reports a malformed one
 		return nil, fmt.Errorf("start is %q, but a backup or mirror copies whole partitions; remove start", config.Start)
 	}
-	cluster, err := env.Cluster(config.Cluster)
+	client, cluster, err := newClient(env, config.Cluster)
 	if err != nil {
 		return nil, err
-	}
-	client, err := kafkaclient.New(cluster)
-	if err != nil {
-		return nil, fmt.Errorf("cluster %s: %w", config.Cluster, err)
 	}
 	return &source{config: config, env: env, cluster: cluster, client: client}, nil
 }
