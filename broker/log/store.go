@@ -63,6 +63,8 @@ type Store struct {
 	mu      sync.Mutex
 	logs    map[Name]*Log
 	garbage []*segment // to delete after the next checkpoint
+	// firstSegmentID keeps a log that is dropped and made again clear of the names in garbage.
+	firstSegmentID int64
 
 	checkpointing sync.Mutex
 	checkpointed  uint64 // the last change that the checkpoint holds
@@ -79,7 +81,7 @@ func (s *Store) Log(name Name) *Log {
 	defer s.mu.Unlock()
 	l := s.logs[name]
 	if l == nil {
-		l = &Log{store: s, state: state{Name: name, Epochs: []EpochStart{{}}}}
+		l = &Log{store: s, state: state{Name: name, NextSegmentID: s.firstSegmentID, Epochs: []EpochStart{{}}}}
 		s.logs[name] = l
 	}
 	return l
@@ -137,6 +139,7 @@ func (s *Store) Drop(l *Log) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.logs, l.state.Name)
+	s.firstSegmentID = max(s.firstSegmentID, l.state.NextSegmentID)
 }
 
 // discard has segments deleted soon. The caller holds the world shared.
