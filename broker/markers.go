@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -32,9 +33,15 @@ type marking struct {
 
 // Both calls return a Kafka error code.
 const (
-	enlistMethod = peer.Method[enlistment, int16]("enlist")
-	markMethod   = peer.Method[marking, int16]("mark")
+	enlistMethod = peer.Routed[enlistment, int16]("enlist")
+	markMethod   = peer.Routed[marking, int16]("mark")
 )
+
+// detours returns the nodes that may pass a call on to a live one.
+func (b *Broker) detours(to int32) []int32 {
+	state := b.metadata()
+	return slices.DeleteFunc(state.NodeIDs(), func(id int32) bool { return id == to || id == b.node || !state.Live(id) || !state.Live(to) })
+}
 
 func (b *Broker) enlist(e enlistment) error {
 	coordinator := b.metadata().Placements[cluster.StateTopic][0].Leader
@@ -43,7 +50,7 @@ func (b *Broker) enlist(e enlistment) error {
 	}
 	ctx, cancel := context.WithTimeout(b.ctx, replicationTimeout)
 	defer cancel()
-	code, err := enlistMethod.Call(ctx, b.quorum.Network, coordinator, e)
+	code, err := enlistMethod.Call(ctx, b.quorum.Network, coordinator, b.detours(coordinator), e)
 	return cmp.Or(refusal.Unavailable(err), kerr.ErrorForCode(code))
 }
 
@@ -80,7 +87,7 @@ func (c *seat) Mark(scope txn.Scope, marker txn.Marker) error {
 			if leader == b.node {
 				return kerr.ErrorForCode(b.markHere(ctx, marking{partitions, marker}))
 			}
-			code, err := markMethod.Call(ctx, b.quorum.Network, leader, marking{partitions, marker})
+			code, err := markMethod.Call(ctx, b.quorum.Network, leader, b.detours(leader), marking{partitions, marker})
 			return cmp.Or(err, kerr.ErrorForCode(code))
 		})
 	}

@@ -190,9 +190,8 @@ func TestNothingAcknowledgedIsLost(t *testing.T) {
 		kind, node, lasts := kinds[i%len(kinds)], random.IntN(3), time.Duration(random.IntN(2000))*time.Millisecond
 		what := fmt.Sprintf("fault %d: %s node %d", i, kind, node+1)
 		began, mend := time.Now(), r.inflict(kind, node)
-		// Some faults end before, or just as, the others notice. Two nodes that cannot
-		// reach each other can both stay live, and hold up a transaction between them.
-		if lasts < 1200*time.Millisecond && i >= len(kinds) || kind == "cut one link of" {
+		// Some faults end before, or just as, the others notice.
+		if lasts < 1200*time.Millisecond && i >= len(kinds) {
 			time.Sleep(lasts)
 		} else {
 			r.awaitProgress("during " + what)
