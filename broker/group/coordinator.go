@@ -84,12 +84,13 @@ type Coordinator struct {
 	limits Limits
 	mu     sync.Mutex
 	groups map[string]*group
+	awake  map[*group]bool // all that may have something for Tick to do
 }
 
 // New returns a coordinator that goes on from the stored records. Members keep
 // their assignments and have a full session to come back.
 func New(host Host, limits Limits, stored []Record, now time.Time) *Coordinator {
-	c := &Coordinator{host: host, limits: limits, groups: map[string]*group{}}
+	c := &Coordinator{host: host, limits: limits, groups: map[string]*group{}, awake: map[*group]bool{}}
 	for _, r := range stored {
 		switch g := c.ensure(r.Group); {
 		case r.Offset != nil:
@@ -119,6 +120,7 @@ func (c *Coordinator) ensure(id string) *group {
 		}
 		c.groups[id] = g
 	}
+	c.awake[g] = true
 	return g
 }
 
@@ -160,13 +162,15 @@ func newMemberID(prefix string) string {
 func (c *Coordinator) Tick(now time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, g := range c.groups {
+	for g := range c.awake {
 		if g.Modern {
 			c.tickConsumers(g, now)
 		} else {
 			c.tickClassic(g, now)
 		}
-		c.flush(g)
+		if c.flush(g); g.size()+len(g.expected)+len(g.dirty) == 0 {
+			delete(c.awake, g)
+		}
 	}
 }
 
@@ -193,6 +197,7 @@ func (c *Coordinator) remove(g *group) error {
 		return refusal.Unavailable(err)
 	}
 	delete(c.groups, g.id)
+	delete(c.awake, g)
 	return nil
 }
 

@@ -151,19 +151,18 @@ func (g *group) tryCompleteJoin(now time.Time) {
 	if g.phase != preparing {
 		return
 	}
-	var joined, absent []*member
+	waits := len(g.expected) > 0 || now.Before(g.notUntil)
+	for _, m := range g.Members {
+		waits = waits || m.joining == nil
+	}
+	if waits && g.size() > 0 && now.Before(g.deadline) {
+		return
+	}
+	var joined []*member
 	for _, m := range g.sortedMembers() {
 		if m.joining != nil {
 			joined = append(joined, m)
-		} else {
-			absent = append(absent, m)
-		}
-	}
-	if (len(absent)+len(g.expected) > 0 || now.Before(g.notUntil)) && g.size() > 0 && now.Before(g.deadline) {
-		return
-	}
-	for _, m := range absent {
-		if m.InstanceID == nil { // a static member keeps its place for its whole session
+		} else if m.InstanceID == nil { // a static member keeps its place for its whole session
 			delete(g.Members, m.ID)
 		}
 	}
