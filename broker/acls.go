@@ -59,6 +59,7 @@ func (s *session) deleteACLs(r *kmsg.DeleteACLsRequest, response *kmsg.DeleteACL
 			return p
 		}
 		f := r.Filters[i]
+		response.Results[i].MatchingACLs = nil // planning may start over
 		for _, a := range s.metadata().MatchACLs(cluster.ACLFilter{
 			Resource: f.ResourceType, Name: f.ResourceName, Pattern: f.ResourcePatternType,
 			Principal: f.Principal, Host: f.Host, Operation: f.Operation, Permission: f.PermissionType,

@@ -3,9 +3,12 @@ package broker
 import (
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"lifeboat/broker/shape"
 )
 
 // api is one request that the broker implements.
@@ -15,6 +18,7 @@ type api struct {
 	beforeLogin bool
 	newRequest  func() kmsg.Request
 	handle      func(*session, kmsg.Request) reply
+	shapes      []func() *shape.Shape // by version, each learned at its first use
 }
 
 type requestPointer[R any] interface {
@@ -24,8 +28,16 @@ type requestPointer[R any] interface {
 
 // replying describes a request whose handler decides how it is answered.
 func replying[R any, P requestPointer[R]](lowest, highest int16, handle func(*session, P) reply) api {
+	shapes := make([]func() *shape.Shape, highest+1)
+	for version := lowest; version <= highest; version++ {
+		shapes[version] = sync.OnceValue(func() *shape.Shape {
+			request := P(new(R))
+			request.SetVersion(version)
+			return shape.Of(request)
+		})
+	}
 	return api{
-		min: lowest, max: highest,
+		min: lowest, max: highest, shapes: shapes,
 		newRequest: func() kmsg.Request { return P(new(R)) },
 		handle: func(s *session, request kmsg.Request) reply {
 			typed, _ := request.(P)

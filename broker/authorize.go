@@ -40,9 +40,23 @@ var (
 
 func (s *session) unrestricted() bool { return s.isAdmin || len(s.config.Admins) == 0 }
 
+// rules spares each request a walk through every other client's ACLs.
+func (s *session) rules() cluster.Rules {
+	if state := s.metadata(); s.acls.version != state.Version || s.acls.who != s.who {
+		s.acls = knownRules{state.Rules(s.who), state.Version, s.who}
+	}
+	return s.acls.rules
+}
+
+type knownRules struct {
+	rules   cluster.Rules
+	version int64
+	who     cluster.Client
+}
+
 // authorize returns the resource's denial unless the client may do op to it.
 func (s *session) authorize(op kmsg.ACLOperation, on *resource, name string) error {
-	if s.unrestricted() || s.metadata().Allows(s.who, op, on.kind, name) {
+	if s.unrestricted() || s.rules().Allow(op, on.kind, name) {
 		return nil
 	}
 	return on.denial

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -70,9 +71,21 @@ func (s *session) listGroups(r *kmsg.ListGroupsRequest, response *kmsg.ListGroup
 	}
 }
 
+// deleteGroups has all deletions share one commit.
 func (s *session) deleteGroups(r *kmsg.DeleteGroupsRequest, response *kmsg.DeleteGroupsResponse) {
+	c, absent := s.coordinator()
 	for _, id := range distinct(r.Groups) {
-		err := s.coordinate(s.authorize(opDelete, onGroup, id), func(c *seat) error { return c.groups.Delete(id) })
+		err := cmp.Or(s.authorize(opDelete, onGroup, id), absent)
+		if err == nil {
+			err = c.groups.Delete(id)
+		}
 		response.Groups = append(response.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: refusal.Code(err)})
+	}
+	if absent != nil {
+		return
+	}
+	stored := refusal.Code(c.durably(nil))
+	for i := range response.Groups {
+		response.Groups[i].ErrorCode = cmp.Or(response.Groups[i].ErrorCode, stored)
 	}
 }

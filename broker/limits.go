@@ -15,12 +15,9 @@ import (
 )
 
 const (
-	// Decoding can swell a request a hundredfold, so only those that carry
-	// records, which have their own decoders, may be larger than this.
-	maxControlRequestBytes = 2 << 20
+	// maxControlRequestBytes bounds the requests without records. It lets a fetch name all of max.partitions.
+	maxControlRequestBytes = 16 << 20
 	maxLoginRequestBytes   = 16 << 10
-	// maxRequestPartitions bounds the partitions, and topics, in one Produce.
-	maxRequestPartitions = 100_000
 	// maxNewTopics bounds the topics in one CreateTopics, whose answer lists all settings of each.
 	maxNewTopics = 10_000
 	// maxPipelined bounds the unanswered writes on one connection.
@@ -63,8 +60,6 @@ type framePool struct {
 	budget  *semaphore.Weighted
 	limit   int64
 	classes [33]sync.Pool // of *[]byte, by the logarithm of their size
-	// swelling is held while a large control request is decoded.
-	swelling sync.Mutex
 }
 
 func newFramePool(limit int64) *framePool {

@@ -17,6 +17,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"lifeboat/broker/disk"
+	"lifeboat/broker/shape"
+	"lifeboat/internal/standby"
 )
 
 func frameOf(request kmsg.Request) []byte {
@@ -132,15 +134,58 @@ func wantHangUp(t *testing.T, conn net.Conn) {
 
 func TestOversizedRequestsAreRefusedUnread(t *testing.T) {
 	f := inMemory(t, disk.NewMemory())
-	for size, key := range map[uint32]kmsg.Key{101 << 20: kmsg.Produce, 3 << 20: kmsg.Metadata, 1 << 31: kmsg.Produce, 0: kmsg.Produce} {
+	for size, key := range map[uint32]kmsg.Key{101 << 20: kmsg.Produce, 17 << 20: kmsg.Metadata, 1 << 31: kmsg.Produce, 0: kmsg.Produce} {
 		conn := dial(t, f)
 		must(conn.Write(binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint32(nil, size), uint16(key))))
 		wantHangUp(t, conn)
 	}
 	equal(t, "refusals logged", strings.Count(f.logs.String(), "outside the limit"), 4)
+}
+
+// A shape must end exactly where kmsg's encoding does, whatever the content.
+func TestEveryRequestFitsItsShape(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	for key, a := range apis {
+		for version := a.min; version <= a.max && key != standby.Key; version++ {
+			for range 20 {
+				request := a.newRequest()
+				fill(reflect.ValueOf(request).Elem(), random)
+				request.SetVersion(version)
+				body, layout := request.AppendTo(nil), a.shapes[version]()
+				if err := layout.Check(body); err != nil || len(body) > 0 && layout.Check(body[:len(body)-1]) == nil {
+					t.Fatalf("version %d of %s does not fit its shape: %v", version, kmsg.NameForKey(key), err)
+				}
+			}
+		}
+	}
+}
+
+func TestRequestsThatWouldSwellAreRefusedBeforeTheyAreDecoded(t *testing.T) {
+	s := &session{Broker: inMemory(t, disk.NewMemory()).Broker, loggedIn: true}
 	many := produceRequest("t", 0, nil)
-	many.Version, many.Topics[0].Partitions = 9, make([]kmsg.ProduceRequestTopicPartition, maxRequestPartitions)
-	equal(t, "too many partitions are refused", decodeProduce(&kmsg.ProduceRequest{Version: 9}, many.AppendTo(nil)) != nil, true)
+	many.Version, many.Topics[0].Partitions = 9, make([]kmsg.ProduceRequestTopicPartition, shape.MaxItems)
+	falseCount := binary.BigEndian.AppendUint32(frameOf(&kmsg.CreateTopicsRequest{})[:10], 200_000)
+	for want, frame := range map[string][]byte{
+		"more than 250000":     frameOf(many),
+		"topics, partitions":   frameOf(&kmsg.DeleteGroupsRequest{Version: 2, Groups: make([]string, 2<<20)}),
+		"a string of more":     frameOf(&kmsg.DeleteGroupsRequest{Version: 2, Groups: []string{strings.Repeat("g", 1<<15)}}),
+		"ends before its last": append(falseCount, make([]byte, 200_000)...),
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		err := s.dispatch(frame, func() {})
+		runtime.ReadMemStats(&after)
+		if used := after.TotalAlloc - before.TotalAlloc; err == nil || !strings.Contains(err.Error(), want) || used > 1<<20 {
+			t.Errorf("want %q, got %v after allocating %d bytes", want, err, used)
+		}
+	}
+}
+
+func TestRepeatingAPartitionDoesNotMultiplyItsCommit(t *testing.T) {
+	f := inMemory(t, disk.NewMemory())
+	asked := kmsg.OffsetFetchRequestTopic{Topic: "t", Partitions: make([]int32, 1000)}
+	response := ask[*kmsg.OffsetFetchResponse](f, &kmsg.OffsetFetchRequest{Group: "g", Topics: []kmsg.OffsetFetchRequestTopic{asked, asked}}, 7)
+	equal(t, "partitions answered", len(response.Topics[0].Partitions)+len(response.Topics[1].Partitions), 1)
 }
 
 func TestConnectionsAboveTheLimitAreTurnedAway(t *testing.T) {

@@ -50,11 +50,16 @@ func (s *session) fetchOffsets(r *kmsg.OffsetFetchRequest, rg kmsg.OffsetFetchRe
 	if rg.Topics == nil {
 		rg.Topics = s.topicsWithOffsets(committed)
 	}
+	answered := map[group.Partition]bool{} // or a small request could ask for one commit's metadata without end
 	for _, rt := range rg.Topics {
 		out := kmsg.OffsetFetchResponseGroupTopic{Topic: rt.Topic, TopicID: rt.TopicID}
 		name, code := s.offsetTopic(rt, r.Version >= 10, groupErr)
 		for _, number := range rt.Partitions {
 			p := group.Partition{Topic: name, Partition: number}
+			if code == 0 && answered[p] {
+				continue
+			}
+			answered[p] = true
 			one := kmsg.OffsetFetchResponseGroupTopicPartition{Partition: number, Offset: -1, LeaderEpoch: -1, Metadata: new(""), ErrorCode: code}
 			if o, found := committed[p]; code == 0 && r.RequireStable && unstable[p] {
 				one.ErrorCode = kerr.UnstableOffsetCommit.Code

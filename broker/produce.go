@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -15,45 +14,6 @@ import (
 	"lifeboat/broker/txn"
 	"lifeboat/internal/batch"
 )
-
-// decodeProduce replaces kmsg's decoder, which allocates for as many elements
-// as an array claims. At the size that Produce may have, that is gigabytes.
-func decodeProduce(r *kmsg.ProduceRequest, body []byte) error {
-	in := kbin.Reader{Src: body}
-	nullable, text, length, data, tags := in.NullableString, in.String, in.ArrayLen, in.NullableBytes, func() {}
-	if r.IsFlexible() {
-		nullable, text, length, data = in.CompactNullableString, in.CompactString, in.CompactArrayLen, in.CompactNullableBytes
-		tags = func() { kmsg.SkipTags(&in) }
-	}
-	room := int32(maxRequestPartitions)
-	count := func() int32 {
-		n := max(length(), 0)
-		if room -= min(n, room+1); room < 0 {
-			return 0
-		}
-		return n
-	}
-	r.TransactionID, r.Acks, r.TimeoutMillis = nullable(), in.Int16(), in.Int32()
-	r.Topics = make([]kmsg.ProduceRequestTopic, count())
-	for i := range r.Topics {
-		t := &r.Topics[i]
-		if r.Version >= 13 {
-			t.TopicID = in.Uuid()
-		} else {
-			t.Topic = text()
-		}
-		t.Partitions = make([]kmsg.ProduceRequestTopicPartition, count())
-		for j := range t.Partitions {
-			t.Partitions[j].Partition, t.Partitions[j].Records = in.Int32(), data()
-			tags()
-		}
-		tags()
-	}
-	if tags(); room < 0 {
-		return fmt.Errorf("it names more than %d topics and partitions", maxRequestPartitions)
-	}
-	return in.Complete()
-}
 
 // write is one partition's batch on its way to the log.
 type write struct {

@@ -60,6 +60,7 @@ type session struct {
 	out    []byte
 
 	who      cluster.Client
+	acls     knownRules
 	isAdmin  bool
 	loggedIn bool
 	loginBy  time.Time

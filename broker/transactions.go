@@ -40,7 +40,7 @@ func (s *session) newProducer(r *kmsg.InitProducerIDRequest) (txn.Producer, erro
 		return txn.None, kerr.InvalidRequest
 	}
 	if r.TransactionalID == nil {
-		if err := s.authorizeCluster(kmsg.ACLOperationIdempotentWrite); err != nil && !s.metadata().AllowsSome(s.who, opWrite, onTopic.kind) {
+		if err := s.authorizeCluster(kmsg.ACLOperationIdempotentWrite); err != nil && !s.rules().AllowSome(opWrite, onTopic.kind) {
 			return txn.None, err
 		}
 		id, err := s.newProducerID()

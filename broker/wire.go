@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"lifeboat/broker/log"
+	"lifeboat/internal/standby"
 )
 
 // serveOne reads one request and answers it, or queues its answer.
@@ -104,8 +105,8 @@ func (s *session) dispatch(frame []byte, release func()) error {
 	if request.SetVersion(version); request.IsFlexible() {
 		kmsg.SkipTags(&in)
 	}
-	if err := errors.Join(s.decode(request, in.Src, api.bulk), in.Complete()); err != nil {
-		return fmt.Errorf("a %s request is malformed: %w", kmsg.NameForKey(key), err)
+	if err := errors.Join(api.decode(request, in.Src), in.Complete()); err != nil {
+		return fmt.Errorf("a %s request is refused: %w", kmsg.NameForKey(key), err)
 	}
 	if !api.bulk {
 		release()
@@ -116,18 +117,16 @@ func (s *session) dispatch(frame []byte, release func()) error {
 	return s.answer(r)
 }
 
-func (s *session) decode(request kmsg.Request, body []byte, bulk bool) error {
-	if produce, ok := request.(*kmsg.ProduceRequest); ok {
-		return decodeProduce(produce, body)
+func (a *api) decode(request kmsg.Request, body []byte) error {
+	if _, own := request.(*standby.Request); !own { // ours allocates only for what is there
+		if err := a.shapes[request.GetVersion()]().Check(body); err != nil {
+			return err
+		}
 	}
-	if bulk {
-		return request.ReadFrom(body)
+	if !a.bulk {
+		body = bytes.Clone(body) // handlers keep parts of it
 	}
-	if len(body) > maxLoginRequestBytes {
-		s.frames.swelling.Lock()
-		defer s.frames.swelling.Unlock()
-	}
-	return request.ReadFrom(bytes.Clone(body)) // handlers keep parts of it
+	return request.ReadFrom(body)
 }
 
 // reply is a handler's outcome.

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -59,11 +60,6 @@ func (a ACL) covers(name string) bool {
 	return a.Name == name || a.Name == "*"
 }
 
-func (a ACL) binds(who Client, resource kmsg.ACLResourceType) bool {
-	return a.Resource == resource &&
-		(a.Principal == who.Principal || a.Principal == "User:*") && (a.Host == who.Host || a.Host == "*")
-}
-
 // decides reports whether a speaks to op. Leave to use a resource implies leave to describe it.
 func (a ACL) decides(op kmsg.ACLOperation) bool {
 	if a.Operation == op || a.Operation == kmsg.ACLOperationAll {
@@ -82,11 +78,25 @@ func (a ACL) decides(op kmsg.ACLOperation) bool {
 // Client is who asks, and from where.
 type Client struct{ Principal, Host string }
 
-// Allows reports whether some ACL allows the operation and none denies it.
-func (s *State) Allows(who Client, op kmsg.ACLOperation, resource kmsg.ACLResourceType, name string) bool {
-	allowed := false
+// Rules is the ACLs that bind one client.
+type Rules []ACL
+
+// Rules returns a client's. They hold for as long as the state's Version does.
+func (s *State) Rules(who Client) Rules {
+	var rules Rules
 	for a := range s.ACLs {
-		if a.binds(who, resource) && a.covers(name) && a.decides(op) {
+		if (a.Principal == who.Principal || a.Principal == "User:*") && (a.Host == who.Host || a.Host == "*") {
+			rules = append(rules, a)
+		}
+	}
+	return rules
+}
+
+// Allow reports whether some rule allows the operation and none denies it.
+func (r Rules) Allow(op kmsg.ACLOperation, resource kmsg.ACLResourceType, name string) bool {
+	allowed := false
+	for i := range r {
+		if a := &r[i]; a.Resource == resource && a.covers(name) && a.decides(op) {
 			if a.Permission == kmsg.ACLPermissionTypeDeny {
 				return false
 			}
@@ -96,14 +106,9 @@ func (s *State) Allows(who Client, op kmsg.ACLOperation, resource kmsg.ACLResour
 	return allowed
 }
 
-// AllowsSome reports whether the operation is allowed on any resource of a type.
-func (s *State) AllowsSome(who Client, op kmsg.ACLOperation, resource kmsg.ACLResourceType) bool {
-	for a := range s.ACLs {
-		if a.binds(who, resource) && s.Allows(who, op, resource, a.Name) {
-			return true
-		}
-	}
-	return false
+// AllowSome reports whether the operation is allowed on any resource of a type.
+func (r Rules) AllowSome(op kmsg.ACLOperation, resource kmsg.ACLResourceType) bool {
+	return slices.ContainsFunc(r, func(a ACL) bool { return a.Resource == resource && r.Allow(op, resource, a.Name) })
 }
 
 // ACLFilter selects ACLs to describe or delete. A nil string matches all.
