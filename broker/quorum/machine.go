@@ -65,6 +65,8 @@ func (image) Release() {}
 type machine struct {
 	self    cluster.Node
 	changed func(*cluster.State)
+	// unreadable is why the last snapshot could not be restored, which Raft only logs.
+	unreadable error
 
 	mu     sync.Mutex
 	image  image
@@ -153,9 +155,8 @@ func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
 
 func (m *machine) Restore(snapshot io.ReadCloser) error {
 	next := image{State: &cluster.State{}}
-	err := decode(snapshot, &next)
-	if err == nil {
+	if m.unreadable = decode(snapshot, &next); m.unreadable == nil {
 		m.advance(next)
 	}
-	return err
+	return m.unreadable
 }

@@ -130,7 +130,7 @@ func (q *Quorum) open() (err error) {
 	settings.HeartbeatTimeout, settings.ElectionTimeout, settings.LeaderLeaseTimeout = c.Session/4, c.Session/4, c.Session/4
 	settings.SnapshotThreshold, settings.TrailingLogs = 1024, 1024
 	if q.raft, err = raft.NewRaft(settings, q.machine, q.store, q.store, snapshots, q.transport); err != nil {
-		return fmt.Errorf("open %s: %w", dir, err)
+		return fmt.Errorf("open %s: %w", dir, cmp.Or(q.machine.unreadable, err))
 	}
 	statusMethod.Handle(q.Network, q.status)
 	proposeMethod.Handle(q.Network, q.lead)
