@@ -46,7 +46,8 @@ type Chunk struct {
 	// none empty, CRCs valid, at their source offsets. Offsets rise but may skip,
 	// also within a batch. The chunk's holder may overwrite these bytes.
 	Data []byte
-	// Next is the position after this chunk. It can move without any Data.
+	// Next is the position after this chunk. It can move without any Data. The
+	// zero Position says that the partition is gone for good; see [Positions.Merge].
 	Next Position
 	// Buffer, if set, is the memory behind Data. The chunk holds one reference.
 	Buffer *Buffer

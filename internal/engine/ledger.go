@@ -128,7 +128,9 @@ func (l *ledger) flushed() connectors.Positions {
 	moved := make(connectors.Positions, len(l.dirty))
 	for _, a := range l.dirty {
 		l.settle(a, a.written)
-		a.dirty, moved[a.partition] = false, a.written
+		if a.dirty, moved[a.partition] = false, a.written; a.written == (connectors.Position{}) {
+			delete(l.accounts, a.partition) // the source says that it is gone for good
+		}
 	}
 	l.saved = volume{l.saved.records + l.pending.records, l.saved.bytes + l.pending.bytes}
 	l.dirty, l.pending = l.dirty[:0], volume{}
