@@ -2,7 +2,8 @@
 //
 // An expression is compiled once. The record's JSON is never decoded whole:
 // value.a.b is turned into a search of the text. A field that passes straight
-// into the result keeps its text, so no number is rounded on the way.
+// into the result keeps its text, and a number that would arrive rounded is an
+// error. Apart from now(), a record always gives the same result, at a bounded cost.
 package expression
 
 import (
@@ -15,10 +16,12 @@ import (
 	"time"
 
 	"github.com/expr-lang/expr"
+	"github.com/expr-lang/expr/conf"
 	"github.com/expr-lang/expr/file"
 	"github.com/expr-lang/expr/vm"
 
 	"lifeboat/connectors"
+	"lifeboat/internal/jsonscan"
 )
 
 // An Expression is a compiled expression, safe for concurrent use. The zero value is none.
@@ -46,7 +49,13 @@ func (e Expression) MarshalText() ([]byte, error) { return []byte(e.text), nil }
 // UnmarshalText compiles an expression.
 func (e *Expression) UnmarshalText(text []byte) error {
 	var r rewriter
-	program, err := expr.Compile(string(text), expr.Env(&scope{}), expr.Patch(&r), expr.Function(readFunction, read))
+	program, err := expr.Compile(string(text), expr.Env(&scope{}), expr.Patch(&r),
+		expr.Function(readFunction, read), expr.Function(stepFunction, step), expr.Function(speltFunction, spelt),
+		inOrder("keys", func(key, _ any) any { return key }), inOrder("values", func(_, value any) any { return value }),
+		inOrder("toPairs", func(key, value any) any { return []any{key, value} }))
+	if r.hidden != nil {
+		err = r.hidden
+	}
 	if at, ok := errors.AsType[*file.Error](err); ok {
 		return fmt.Errorf("%s, at column %d; an expression sees key, value, headers, topic, partition, offset and timestamp, and text in it needs quotes",
 			at.Message, at.Column+1)
@@ -79,7 +88,8 @@ type evaluator struct {
 var evaluators = sync.Pool{New: func() any { return new(evaluator) }}
 
 // eval also reports whether the expression looked for a field in a tombstone.
-func (e *Expression) eval(r *connectors.Record) (result any, intoTombstone bool, err error) {
+// Its result, unless it is text and asText is set, can be written as JSON unchanged.
+func (e *Expression) eval(r *connectors.Record, asText bool) (result any, intoTombstone bool, err error) {
 	v := evaluators.Get().(*evaluator)
 	defer evaluators.Put(v)
 	v.reading = reading{record: r, members: v.reading.members[:0]}
@@ -87,9 +97,17 @@ func (e *Expression) eval(r *connectors.Record) (result any, intoTombstone bool,
 		Topic: r.Topic, Partition: int(r.Partition.Index), Offset: int(r.Offset),
 		Timestamp: time.UnixMilli(r.Timestamp).UTC(), Record: &v.reading,
 	}
+	v.vm.MemoryBudget = conf.DefaultMemoryBudget + 2*uint(len(r.Key)+len(r.Value)) // in items and bytes of text
 	result, err = v.vm.Run(e.program, &v.scope)
+	if _, isText := result.(string); err == nil && (!isText || !asText) {
+		v.reading.inspect(result)
+		err = v.reading.err
+	}
 	if at, ok := errors.AsType[*file.Error](err); ok {
-		err = fmt.Errorf("%s: %s", e.text, at.Message)
+		err = errors.New(at.Message)
+	}
+	if err != nil {
+		err = fmt.Errorf("%s: %w", e.text, err)
 	}
 	return result, v.reading.intoTombstone, err
 }
@@ -97,7 +115,7 @@ func (e *Expression) eval(r *connectors.Record) (result any, intoTombstone bool,
 // Test evaluates a condition, for which a missing field is false. It is
 // undecided if it needs a field of a tombstone.
 func (e *Expression) Test(r *connectors.Record) (holds, decided bool, err error) {
-	result, intoTombstone, err := e.eval(r)
+	result, intoTombstone, err := e.eval(r, true)
 	if intoTombstone {
 		return false, false, nil
 	} else if err != nil {
@@ -112,7 +130,7 @@ func (e *Expression) Test(r *connectors.Record) (holds, decided bool, err error)
 
 // Bytes evaluates to text as it is, nil as nil, and anything else as JSON.
 func (e *Expression) Bytes(r *connectors.Record) ([]byte, error) {
-	result, _, err := e.eval(r)
+	result, _, err := e.eval(r, true)
 	if err != nil || result == nil {
 		return nil, err
 	}
@@ -127,7 +145,7 @@ func (e *Expression) Bytes(r *connectors.Record) ([]byte, error) {
 
 // JSON evaluates to JSON text.
 func (e *Expression) JSON(r *connectors.Record) ([]byte, error) {
-	result, _, err := e.eval(r)
+	result, _, err := e.eval(r, false)
 	if err != nil {
 		return nil, err
 	}
@@ -138,8 +156,8 @@ func (e *Expression) marshal(result any) ([]byte, error) {
 	if raw, ok := result.(verbatim); ok {
 		return []byte(raw), nil
 	}
-	if !isUTF8(result) {
-		return nil, fmt.Errorf("%s: the result holds bytes that are not UTF-8 text; wrap them in toBase64()", e.text)
+	if text, ok := result.(string); ok {
+		return jsonscan.AppendString(nil, []byte(text)), nil
 	}
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"unicode/utf8"
 
 	"lifeboat/connectors"
 	"lifeboat/internal/jsonscan"
@@ -24,6 +23,9 @@ type reading struct {
 	record        *connectors.Record
 	members       []member // the value's own, so that it is scanned once
 	intoTombstone bool
+	steps         int
+	rounded       map[float64]bool // what numbers became that a float cannot hold
+	err           error
 }
 
 type member struct{ name, value []byte }
@@ -43,26 +45,32 @@ func read(args ...any) (any, error) {
 		doc = r.record.Key
 	}
 	if doc == nil || !f.asJSON {
+		r.spend(len(doc) / bytesPerStep)
 		r.intoTombstone = r.intoTombstone || f.asJSON && f.root == "value"
-		return text(doc), nil
+		return text(doc), r.err
 	}
 	found, err := r.find(doc, f)
 	if err != nil {
 		return nil, fmt.Errorf("the %s is %w", f.root, err)
 	}
+	if r.spend(len(found) / bytesPerStep); r.err != nil {
+		return nil, r.err
+	}
 	if kind := jsonscan.KindOf(found); f.exact && (kind == jsonscan.Number || kind == jsonscan.Object || kind == jsonscan.Array) {
 		return verbatim(found), nil
 	}
-	return decode(found), nil
+	decoded := r.decode(found)
+	return decoded, r.err
 }
 
 // find checks all of doc and returns a field's text, or nil. Of repeated keys the last counts.
 func (r *reading) find(doc []byte, f *field) ([]byte, error) {
 	if f.root != "value" || len(f.steps) == 0 || jsonscan.KindOf(doc) != jsonscan.Object {
+		r.spend(len(doc) / bytesPerStep)
 		if err := jsonscan.Check(doc); err != nil {
 			return nil, err
 		}
-		return descend(bytes.TrimSpace(doc), f.steps), nil
+		return r.descend(bytes.TrimSpace(doc), f.steps), nil
 	}
 	if len(r.members) == 0 {
 		err := jsonscan.Members(doc, func(name, value []byte) error {
@@ -73,27 +81,29 @@ func (r *reading) find(doc []byte, f *field) ([]byte, error) {
 			return nil, err
 		}
 	}
+	r.spend(len(r.members) / bytesPerStep)
 	for _, m := range slices.Backward(r.members) {
 		if string(m.name) == f.steps[0] {
-			return descend(m.value, f.steps[1:]), nil
+			return r.descend(m.value, f.steps[1:]), nil
 		}
 	}
 	return nil, nil
 }
 
-// descend, like decode, is given JSON that has been checked.
-func descend(v []byte, steps []string) []byte {
+// descend, like decode, is given JSON that has been checked, but whose strings may hold half of a surrogate pair.
+func (r *reading) descend(v []byte, steps []string) []byte {
 	for _, step := range steps {
 		var found []byte
+		r.spend(len(v) / bytesPerStep)
 		if jsonscan.KindOf(v) == jsonscan.Object {
-			_ = jsonscan.Members(v, func(name, value []byte) error {
+			r.fail(jsonscan.Members(v, func(name, value []byte) error {
 				if string(name) == step {
 					found = value
 				}
 				return nil
-			})
+			}))
 		} else if index, err := strconv.Atoi(step); err == nil {
-			_ = jsonscan.Elements(v, func(item []byte) error {
+			_ = jsonscan.Elements(v, func(item []byte) error { // what is no array has no such item
 				if index--; index == -1 {
 					found = item
 				}
@@ -105,36 +115,59 @@ func descend(v []byte, steps []string) []byte {
 	return v
 }
 
-func decode(v []byte) any {
-	switch jsonscan.KindOf(v) {
-	case jsonscan.Bool:
-		return v[0] == 't'
-	case jsonscan.Number:
-		if n, err := strconv.Atoi(string(v)); err == nil {
-			return n
-		}
-		n, _ := strconv.ParseFloat(string(v), 64) // out of range is infinite
-		return n
+func (r *reading) decode(v []byte) any {
+	var s jsonscan.Scanner
+	s.Reset(v)
+	return r.next(&s)
+}
+
+func (r *reading) next(s *jsonscan.Scanner) any {
+	switch r.spend(1); s.Peek() {
 	case jsonscan.String:
-		unquoted, _ := jsonscan.Unquote(v)
+		unquoted, err := s.Text()
+		r.fail(err)
 		return string(unquoted)
 	case jsonscan.Array:
 		items := []any{}
-		_ = jsonscan.Elements(v, func(item []byte) error {
-			items = append(items, decode(item))
-			return nil
-		})
+		r.fail(s.Array(func() error {
+			items = append(items, r.next(s))
+			return r.err
+		}))
 		return items
 	case jsonscan.Object:
 		members := map[string]any{}
-		_ = jsonscan.Members(v, func(name, value []byte) error {
-			members[string(name)] = decode(value)
-			return nil
-		})
+		r.fail(s.Object(func(name []byte) error {
+			members[string(name)] = r.next(s)
+			return r.err
+		}))
 		return members
-	default:
+	case jsonscan.Invalid: // the field is missing
 		return nil
 	}
+	switch raw, _ := s.Raw(); raw[0] {
+	case 't', 'f':
+		return raw[0] == 't'
+	case 'n':
+		return nil
+	default:
+		return r.number(raw)
+	}
+}
+
+func (r *reading) number(raw []byte) any {
+	if !bytes.ContainsAny(raw, ".eE") {
+		if n, err := strconv.Atoi(string(raw)); err == nil {
+			return n
+		}
+	}
+	f, exact := jsonscan.Float(raw) // out of range is infinite
+	if !exact {
+		if r.rounded == nil {
+			r.rounded = map[float64]bool{}
+		}
+		r.rounded[f] = true
+	}
+	return f
 }
 
 func text(b []byte) any {
@@ -160,25 +193,4 @@ func header(headers []connectors.Header, name []string) any {
 		}
 	}
 	return text(last)
-}
-
-// isUTF8 reports whether encoding v as JSON would leave its text as it is.
-func isUTF8(v any) bool {
-	switch v := v.(type) {
-	case string:
-		return utf8.ValidString(v)
-	case []any:
-		for _, item := range v {
-			if !isUTF8(item) {
-				return false
-			}
-		}
-	case map[string]any:
-		for _, member := range v {
-			if !isUTF8(member) {
-				return false
-			}
-		}
-	}
-	return true
 }

@@ -1,38 +1,59 @@
 package expression
 
 import (
+	"errors"
+	"slices"
 	"strconv"
 
 	"github.com/expr-lang/expr/ast"
 )
 
-const readFunction = "_read"
+// The names that only a rewriter may write.
+const (
+	recordName    = "_record"
+	readFunction  = "_read"
+	stepFunction  = "_step"
+	speltFunction = "_spelt"
+)
 
 // A rewriter turns key, value and headers, with the fixed steps that follow
-// them, into calls of read. It sees each node after the nodes within it.
-type rewriter struct{ usesClock bool }
+// them, into calls of read. It sees each node after the nodes within it, and
+// some twice: 1 < value.n < 5 has one node for value.n in two places.
+type rewriter struct {
+	usesClock bool
+	hidden    error // about a name that is not for users
+}
+
+func call(function string, argument ast.Node) ast.Node {
+	return &ast.CallNode{Callee: &ast.IdentifierNode{Value: function}, Arguments: []ast.Node{&ast.IdentifierNode{Value: recordName}, argument}}
+}
 
 func (r *rewriter) Visit(node *ast.Node) {
 	switch n := (*node).(type) {
 	case *ast.IdentifierNode:
-		if n.Value == "key" || n.Value == "value" || n.Value == "headers" {
-			ast.Patch(node, &ast.CallNode{
-				Callee:    &ast.IdentifierNode{Value: readFunction},
-				Arguments: []ast.Node{&ast.IdentifierNode{Value: "_record"}, &ast.ConstantNode{Value: &field{root: n.Value}}},
-			})
+		switch n.Value {
+		case "key", "value", "headers":
+			ast.Patch(node, call(readFunction, &ast.ConstantNode{Value: &field{root: n.Value}}))
+		case "$env": // in which those three are nil
+			r.hidden = errors.New("$env cannot be used; write key, value or headers")
 		}
 	case *ast.MemberNode:
-		if f := fieldOf(n.Node); f != nil && !n.Method && f.extend(n.Property) {
-			*node = n.Node
+		if f := fieldOf(n.Node); f != nil && !n.Method {
+			if longer := f.extend(n.Property); longer != nil {
+				ast.Patch(node, call(readFunction, &ast.ConstantNode{Value: longer}))
+			}
 		}
 	case *ast.ChainNode:
 		if fieldOf(n.Node) != nil {
 			*node = n.Node
 		}
+	case *ast.PredicateNode:
+		n.Node = call(stepFunction, n.Node)
 	case *ast.BuiltinNode:
 		r.usesClock = r.usesClock || n.Name == "now"
 		if (n.Name == "string" || n.Name == "toJSON") && len(n.Arguments) == 1 {
 			markExact(n.Arguments[0])
+			n.Arguments[0] = call(speltFunction, n.Arguments[0])
 		}
 	}
 }
@@ -47,8 +68,8 @@ func fieldOf(node ast.Node) *field {
 	return nil
 }
 
-// extend adds a step to the field, if the step is known before there is a record.
-func (f *field) extend(property ast.Node) bool {
+// extend returns the field that is one step further, if the step is known before there is a record.
+func (f *field) extend(property ast.Node) *field {
 	var step string
 	switch p := property.(type) {
 	case *ast.StringNode:
@@ -57,10 +78,9 @@ func (f *field) extend(property ast.Node) bool {
 		step = strconv.Itoa(p.Value)
 	}
 	if f.asJSON = true; step == "" || f.root == "headers" && len(f.steps) > 0 {
-		return false
+		return nil
 	}
-	f.steps = append(f.steps, step)
-	return true
+	return &field{root: f.root, steps: append(slices.Clip(f.steps), step), asJSON: true}
 }
 
 // markExact finds the fields that reach the result with no computing done on them.

@@ -1,9 +1,7 @@
 package columnar
 
 import (
-	"bytes"
 	"errors"
-	"math"
 	"strconv"
 	"time"
 
@@ -34,7 +32,7 @@ func (t *Type) scalar(s *jsonscan.Scanner) (v parquet.Value, err error) {
 	case t.Kind == Boolean && kind == jsonscan.Bool:
 		return parquet.BooleanValue(raw[0] == 't'), nil
 	case t.Kind == Double && kind == jsonscan.Number:
-		if f, exact := parseDouble(raw); exact {
+		if f, exact := jsonscan.Float(raw); exact {
 			return parquet.DoubleValue(f), nil
 		}
 	case t.Kind == Int64 && kind == jsonscan.Number:
@@ -52,43 +50,9 @@ func (t *Type) scalar(s *jsonscan.Scanner) (v parquet.Value, err error) {
 	return parquet.Int64Value(n), nil
 }
 
-// significant returns a JSON number's digits without the zeros at either end, and the power of ten of the last.
-func significant(number []byte) (digits []byte, exponent int, ok bool) {
-	if i := bytes.IndexAny(number, "eE"); i >= 0 {
-		power, err := strconv.ParseInt(string(number[i+1:]), 10, 16)
-		if number, exponent = number[:i], int(power); err != nil {
-			return nil, 0, false
-		}
-	}
-	whole, fraction, _ := bytes.Cut(bytes.TrimPrefix(number, []byte("-")), []byte("."))
-	all := append(whole[:len(whole):len(whole)], fraction...)
-	digits = bytes.TrimRight(all, "0")
-	return bytes.TrimLeft(digits, "0"), exponent - len(fraction) + len(all) - len(digits), true
-}
-
-// parseDouble also reports whether the result, printed to as many digits, is the same number.
-func parseDouble(number []byte) (f float64, exact bool) {
-	const alwaysExact = 15 // digits
-	f, err := strconv.ParseFloat(string(number), 64)
-	if err != nil || len(number) <= alwaysExact && math.Abs(f) > 1e-300 {
-		return f, err == nil
-	}
-	digits, exponent, ok := significant(number)
-	if !ok || len(digits) == 0 || len(digits) > 17 {
-		return f, ok && len(digits) == 0
-	}
-	for _, precision := range [...]int{-1, len(digits) - 1} {
-		if back, backExponent, _ := significant(strconv.AppendFloat(nil, f, 'e', precision, 64)); bytes.Equal(back, digits) && backExponent == exponent {
-			// An integer must be the very same, not just print so.
-			return f, math.Abs(f) <= 1<<53 || bytes.ContainsAny(number, ".eE")
-		}
-	}
-	return f, false
-}
-
 // parseDecimal returns the number times ten to the scale, if that is an integer within the precision.
 func parseDecimal(number []byte, precision, scale int) (n int64, fits bool) {
-	digits, exponent, ok := significant(number)
+	digits, exponent, ok := jsonscan.Significant(number)
 	if !ok || len(digits) == 0 {
 		return 0, ok
 	}
