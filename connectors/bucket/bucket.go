@@ -3,7 +3,8 @@
 // The sink uploads objects under a hidden prefix, commits them together with the
 // positions in one entry that only one writer can create, and only then moves
 // them into view. So an object in view is never rewritten or withdrawn, and any
-// later run can finish the moves of one that died.
+// later run can finish the moves of one that died. Shards take turns at the same
+// series of entries, each of which says who may commit for which shard.
 //
 // The source treats each object as a partition, whose position remembers the
 // object's name and a checksum of what was read from it.

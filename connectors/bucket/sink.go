@@ -3,7 +3,6 @@ package bucket
 import (
 	"cmp"
 	"context"
-	"maps"
 
 	"lifeboat/connectors"
 	"lifeboat/connectors/format"
@@ -16,10 +15,8 @@ type sink struct {
 	reader connectors.Reader
 	log    *commitLog
 
-	positions connectors.Positions
-	moved     bool
-	encoder   encoder
-	packer    *packer
+	moved  connectors.Positions
+	packer *packer
 }
 
 // NewSink returns a bucket sink.
@@ -31,6 +28,8 @@ func NewSink(config SinkConfig, env *connectors.Env) (connectors.Sink, error) {
 }
 
 func (s *sink) Tuning() connectors.Tuning { return connectors.Tuning{FlushEvery: s.Interval} }
+
+func (*sink) CheckShards() error { return nil }
 
 func (s *sink) Probe(ctx context.Context) error { return s.probe(ctx, s.env) }
 
@@ -44,28 +43,32 @@ func (s *sink) Open(ctx context.Context) (positions connectors.Positions, err er
 	if err != nil {
 		return nil, failure(err)
 	}
-	s.positions, s.moved = last.Positions, false
-	s.encoder = newEncoder(&s.SinkConfig, last.Schemas)
-	s.packer = newPacker(ctx, &s.SinkConfig, s.env, s.encoder, s.log)
-	return maps.Clone(s.positions), nil
+	s.moved = connectors.Positions{}
+	s.packer = newPacker(ctx, &s.SinkConfig, s.env, newEncoder(&s.SinkConfig, last.Schemas), s.log)
+	return last.Positions, nil
 }
 
 func (s *sink) Write(_ context.Context, c *connectors.Chunk) error {
 	defer c.Release()
-	s.positions[c.Partition], s.moved = c.Next, true
+	s.moved[c.Partition] = c.Next
 	return failure(s.reader.Each(c, s.packer.add))
 }
 
 func (s *sink) Flush(ctx context.Context) error {
-	if !s.moved {
+	if len(s.moved) == 0 {
 		return nil
 	}
 	staged, err := s.packer.finish()
-	if err == nil {
-		err = s.log.commit(ctx, entry{Positions: s.positions, Objects: staged, Schemas: s.encoder.schemas()})
+	if err != nil {
+		return failure(err)
 	}
-	s.moved = false
-	return failure(err)
+	last, err := s.log.commit(ctx, s.moved, staged, s.packer.encoder.schemas())
+	if err != nil {
+		return failure(err)
+	}
+	clear(s.moved)
+	s.packer.encoder = newEncoder(&s.SinkConfig, last.Schemas) // with what other shards have learnt
+	return nil
 }
 
 func (s *sink) Close() (err error) {

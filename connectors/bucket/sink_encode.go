@@ -3,7 +3,6 @@ package bucket
 import (
 	"cmp"
 	"io"
-	"maps"
 	"sync"
 
 	"lifeboat/connectors"
@@ -115,7 +114,6 @@ func (e *parquetEncoder) schemas() map[string]*columnar.Type {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	schemas := map[string]*columnar.Type{}
-	maps.Copy(schemas, e.earlier)
 	for topic, t := range e.tables {
 		schemas[topic] = t.Schema()
 	}

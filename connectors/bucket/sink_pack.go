@@ -203,7 +203,7 @@ func (p *packer) upload(f *folder) error {
 	}
 	blocks, number := f.pieces, p.log.number+1
 	o := stagedObject{
-		Staged: p.log.stagingKey(number, rand.Text()), Size: f.packed,
+		Staged: p.log.stagingKey(number, p.log.writer+"-"+rand.Text()), Size: f.packed,
 		Key: f.path + objectName(number, len(p.staged), p.log.writer, p.encoder.extension()),
 	}
 	p.staged, p.packed, f.pieces, f.packed = append(p.staged, o), p.packed-f.packed, nil, 0

@@ -25,11 +25,18 @@ var first = connectors.Partition{Topic: "t"}
 // A run is an open sink whose records are their own offsets.
 type run struct {
 	*sink
-	t    *testing.T
-	next int64
+	t         *testing.T
+	positions connectors.Positions
+	partition connectors.Partition
+	next      int64
 }
 
 func openRun(t *testing.T, dir string, change ...func(*SinkConfig)) *run {
+	t.Helper()
+	return openShard(t, dir, connectors.Shard{}, first, change...)
+}
+
+func openShard(t *testing.T, dir string, shard connectors.Shard, partition connectors.Partition, change ...func(*SinkConfig)) *run {
 	t.Helper()
 	var config SinkConfig
 	config.Defaults()
@@ -38,7 +45,9 @@ func openRun(t *testing.T, dir string, change ...func(*SinkConfig)) *run {
 		c(&config)
 	}
 	must(t, config.Validate())
-	s, _ := NewSink(config, testEnv())
+	env := testEnv()
+	env.Shard = shard
+	s, _ := NewSink(config, env)
 	positions, err := s.Open(t.Context())
 	must(t, err)
 	t.Cleanup(func() {
@@ -46,7 +55,7 @@ func openRun(t *testing.T, dir string, change ...func(*SinkConfig)) *run {
 			t.Error("memory is still held")
 		}
 	})
-	return &run{s.(*sink), t, positions[first].Offset}
+	return &run{s.(*sink), t, positions, partition, positions[partition].Offset}
 }
 
 func (r *run) write(values ...string) error {
@@ -55,7 +64,7 @@ func (r *run) write(values ...string) error {
 		batcher.Add(&connectors.Message{Offset: r.next, Value: []byte(value)})
 		r.next++
 	}
-	c, err := batcher.Chunk(r.t.Context(), r.env.Memory, first, connectors.Position{Offset: r.next})
+	c, err := batcher.Chunk(r.t.Context(), r.env.Memory, r.partition, connectors.Position{Offset: r.next})
 	return errors.Join(err, r.Write(r.t.Context(), c), r.Flush(r.t.Context()))
 }
 

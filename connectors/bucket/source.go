@@ -134,7 +134,7 @@ func (p *pass) readNew(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	due := p.due(listed)
+	due, spent := p.due(listed)
 	if p.env.Once && len(p.known) == 0 {
 		p.env.Report.Addf(connectors.Note, "there are no objects to read in %s", store.Display(p.URL))
 	}
@@ -145,32 +145,31 @@ func (p *pass) readNew(ctx context.Context) error {
 			return err
 		}
 	}
+	for _, o := range spent {
+		delete(p.known, o.Key)
+		if err := p.out.Write(ctx, &connectors.Chunk{Partition: o.partition}); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
-// due gives each new object a partition. It reuses those of objects that are
-// gone, so that the positions do not outgrow the listing.
-func (p *pass) due(listed []store.Entry) (due []store.Entry) {
-	gone := maps.Clone(p.known)
+// due gives each new object a partition. For each, it names an object that is
+// gone, so that the positions do not outgrow the listing, and yet a listing
+// that is empty for a while costs none.
+func (p *pass) due(listed []store.Entry) (due []store.Entry, spent []*object) {
+	gone, first := maps.Clone(p.known), p.next
 	for _, e := range listed {
 		delete(gone, e.Key)
-	}
-	spare := slices.SortedFunc(maps.Values(gone), func(a, b *object) int { return a.partition.Compare(b.partition) })
-	for _, e := range listed {
 		o := p.known[e.Key]
 		if !p.wanted(e.Key) || o != nil && (o.Done == stamp(e) || o.failed == stamp(e)) {
 			continue
 		}
-		if due = append(due, e); o != nil {
-			continue
-		}
-		o = &object{cursor: cursor{Version: cursorVersion, Key: e.Key}, partition: connectors.Partition{Topic: p.Topic, Index: p.next}}
-		if p.known[e.Key] = o; len(spare) == 0 {
+		if due = append(due, e); o == nil {
+			p.known[e.Key] = &object{cursor: cursor{Version: cursorVersion, Key: e.Key}, partition: connectors.Partition{Topic: p.Topic, Index: p.next}}
 			p.next++
-			continue
 		}
-		delete(p.known, spare[0].Key)
-		o.partition, spare = spare[0].partition, spare[1:]
 	}
-	return due
+	spent = slices.SortedFunc(maps.Values(gone), func(a, b *object) int { return a.partition.Compare(b.partition) })
+	return due, spent[:min(len(spent), int(p.next-first))]
 }

@@ -35,7 +35,7 @@ func reader(t *testing.T, from string) func(want string, findings ...string) int
 		if len(found) > len(findings) {
 			t.Fatalf("found %v", found)
 		}
-		return len(s.(*sink).positions)
+		return len(openRun(t, to).positions)
 	}
 }
 

@@ -72,6 +72,28 @@ func (t *Type) String() string {
 	return string(t.Kind)
 }
 
+// Union returns a type that holds the values of both. It changes neither, and may share their parts.
+func Union(stored, seen *Type) *Type {
+	number := func(t *Type) bool { return t.Kind == Int64 || t.Kind == Double }
+	switch {
+	case seen == nil || seen.Kind == Unknown && stored != nil:
+		return stored
+	case stored == nil || stored.Kind == Unknown || seen.pinned && (seen.Kind != stored.Kind || seen.Kind == Decimal):
+		return seen
+	case stored.Kind != seen.Kind && number(stored) && number(seen):
+		return &Type{Kind: Double}
+	case stored.Kind != seen.Kind:
+		return &Type{Kind: JSON}
+	}
+	both := *seen
+	both.Item, both.Fields = Union(stored.Item, seen.Item), map[string]*Type{}
+	maps.Copy(both.Fields, seen.Fields)
+	for name, field := range stored.Fields {
+		both.Fields[name] = Union(field, seen.Fields[name])
+	}
+	return &both
+}
+
 // Pins fixes the types of fields, which are named as in address.city or items[].price.
 type Pins map[string]string
 
