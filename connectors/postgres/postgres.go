@@ -36,7 +36,7 @@ func init() {
 	connectors.RegisterSource(connectors.Info{
 		Name:      "postgres",
 		Summary:   "Reads the rows of Postgres tables, then their changes by logical replication.",
-		Guarantee: "Resumes from the stored position. After an interrupted snapshot, a row that changed meanwhile may come both as a row and as a change.",
+		Guarantee: "Resumes from the stored position, also inside a snapshot or a transaction.",
 	}, NewSource)
 	connectors.RegisterSink(connectors.Info{
 		Name:      "postgres",
@@ -99,7 +99,7 @@ func failure(doing string, err error) error {
 		return nil
 	}
 	err = fmt.Errorf("%s: %w", doing, err)
-	if state := sqlState(err); state != "" && !hasPrefix(state, "08", "40", "53", "57", "58", "55006", "55P03", "25006", "25P03") ||
+	if state := sqlState(err); state != "" && !hasPrefix(state, "08", "40", "53", "57", "58", "55006", "55P03", "25006", "25P03", "25P04") ||
 		errors.As(err, new(*tls.CertificateVerificationError)) {
 		return err
 	}

@@ -14,11 +14,12 @@ import (
 
 // SinkConfig configures the postgres sink.
 type SinkConfig struct {
-	Server      `yaml:",inline"`
-	Table       string            `yaml:"table" doc:"The table, which must exist, as name or schema.name. {topic} stands for the record's topic."`
-	Key         []string          `yaml:"key" doc:"The columns that identify a row, which need a unique index. By default the primary key; without one, rows are appended."`
-	Columns     map[string]string `yaml:"columns" doc:"Columns filled with a part of the record: key, value, topic, partition, offset or timestamp. With value among them, the value is stored whole and need not be JSON."`
-	StateSchema string            `yaml:"state_schema" doc:"The schema for the two tables that hold positions. By default the first in the search path."`
+	Server        `yaml:",inline"`
+	Table         string            `yaml:"table" doc:"The table, which must exist, as name or schema.name. {topic} stands for the record's topic."`
+	Key           []string          `yaml:"key" doc:"The columns that identify a row, which need a unique index. By default the primary key; without one, rows are appended."`
+	Columns       map[string]string `yaml:"columns" doc:"Columns filled with a part of the record: key, value, topic, partition, offset or timestamp. With value among them, the value is stored whole and need not be JSON."`
+	IgnoreUnknown bool              `yaml:"ignore_unknown" doc:"Leave out fields that the table has no column for. Otherwise a record that has one is a bad record."`
+	StateSchema   string            `yaml:"state_schema" doc:"The schema for the two tables that hold positions. By default the first in the search path."`
 }
 
 var recordParts = []string{"key", "value", "topic", "partition", "offset", "timestamp"}
@@ -104,8 +105,10 @@ func (s *sink) add(ctx context.Context, r *connectors.Record) error {
 	if err != nil {
 		return err
 	}
-	t.onStray = func(field string) {
-		s.env.Report.Addf(connectors.Note, "the field %.60q is not stored, because the table %s has no such column", field, t.name)
+	if s.IgnoreUnknown {
+		t.onStray = func(field string) {
+			s.env.Report.Addf(connectors.Note, "the field %.60q is not stored, because the table %s has no such column", field, t.name)
+		}
 	}
 	s.tables[r.Topic] = t
 	s.filling.add(t, r, true)

@@ -124,6 +124,8 @@ func (l *load) parseValue(t *table, value []byte, described bool) error {
 	err := jsonscan.Members(value, func(field, value []byte) error {
 		i, ok := t.column(field)
 		switch {
+		case !ok && jsonscan.KindOf(value) == jsonscan.Null: // nothing is lost
+			return nil
 		case !ok:
 			return t.stray(field, described)
 		case t.columns[i].Generated:
@@ -146,8 +148,12 @@ func (t *table) stray(field []byte, described bool) error {
 	case !described:
 		return errStray
 	default:
-		t.strays[string(field)] = true
-		t.onStray(string(field))
+		if t.strays[string(field)] = true; t.onStray != nil {
+			t.onStray(string(field))
+		}
+	}
+	if t.onStray == nil {
+		return fmt.Errorf("the table %s has no column for the field %.60q; add one, drop the field, or set ignore_unknown", t.name, field)
 	}
 	return nil
 }

@@ -18,8 +18,8 @@ type table struct {
 	whole bool
 	key   []int
 
-	strays  map[string]bool // fields that are known to have no column
-	onStray func(field string)
+	strays  map[string]bool    // fields that are known to have no column
+	onStray func(field string) // if nil, such a field makes a bad record
 	shapes  map[string]*shape
 
 	// skip is how many loads are to pass before COPY is tried again, and penalty what the last failure cost.

@@ -19,6 +19,9 @@ const (
 	stateVersion   = 1
 )
 
+// takeoverTime is how long another writer's takeover may last before that writer counts as frozen.
+const takeoverTime = 5 * time.Second
+
 // A writer is one run's right to commit for a pipeline, or for a shard of it.
 //
 // Each transaction holds an advisory lock named after the claim, and checks that
@@ -52,11 +55,6 @@ const beginDurably = `BEGIN ISOLATION LEVEL READ COMMITTED;
 func (w *writer) takeOver(ctx context.Context, conn *pgx.Conn) (connectors.Positions, error) {
 	if err := w.createTables(ctx, conn); err != nil {
 		return nil, err
-	}
-	if w.claimed { // a writer that has been replaced must not unseat its successor
-		if err := w.check(ctx, conn); err != nil {
-			return nil, err
-		}
 	}
 	if _, err := conn.Exec(ctx, beginDurably); err != nil {
 		return nil, failure("begin a transaction", err)
@@ -105,6 +103,15 @@ func (w *writer) createTables(ctx context.Context, conn *pgx.Conn) error {
 // fence takes this writer's claim, and ends those made for another number of shards.
 func (w *writer) fence(ctx context.Context, conn *pgx.Conn) error {
 	const doing = "take over from the pipeline's last run"
+	// Takeovers go one at a time, or two shards could each miss, or end, the other's claim.
+	if err := seize(ctx, conn, w.lock("\x00"+w.pipeline), takeoverTime); err != nil {
+		return connectors.Retriable(fmt.Errorf("%s: %w", doing, err))
+	}
+	if w.claimed { // a writer that has been replaced must not unseat its successor
+		if err := w.check(ctx, conn); err != nil {
+			return err
+		}
+	}
 	rivals, err := query[struct {
 		Claim   string
 		Version int
@@ -116,7 +123,7 @@ func (w *writer) fence(ctx context.Context, conn *pgx.Conn) error {
 		if rival.Version > stateVersion {
 			return fmt.Errorf("%s was written by a newer Lifeboat (version %d of its layout); upgrade this one", writersTable, rival.Version)
 		}
-		if err := seize(ctx, conn, w.lock(rival.Claim)); err != nil {
+		if err := seize(ctx, conn, w.lock(rival.Claim), 0); err != nil {
 			return connectors.Retriable(fmt.Errorf("%s: %w", doing, err))
 		}
 		claims = append(claims, rival.Claim)
@@ -124,21 +131,20 @@ func (w *writer) fence(ctx context.Context, conn *pgx.Conn) error {
 	if err != nil {
 		return failure(doing, err)
 	}
-	if w.claimed {
-		return w.check(ctx, conn)
-	}
 	var batch pgx.Batch
 	batch.Queue(`DELETE FROM `+w.table(writersTable)+` WHERE pipeline = $1 AND claim = ANY ($2)`, w.pipeline, claims)
 	batch.Queue(`INSERT INTO `+w.table(writersTable)+` VALUES ($1, $2, $3, $4, $5)`, w.pipeline, w.claim, w.shards, w.id, stateVersion)
 	return failure(doing, conn.SendBatch(ctx, &batch).Close())
 }
 
-// seize takes an advisory lock from whichever session of this database holds it.
-func seize(ctx context.Context, conn *pgx.Conn, lock int64) error {
-	for {
+// seize takes an advisory lock, if need be from whichever session of this database holds it once patience is over.
+func seize(ctx context.Context, conn *pgx.Conn, lock int64, patience time.Duration) error {
+	for began := time.Now(); ; time.Sleep(20 * time.Millisecond) {
 		var taken bool
 		if err := conn.QueryRow(ctx, "SELECT pg_try_advisory_xact_lock($1)", lock).Scan(&taken); err != nil || taken {
 			return err
+		} else if time.Since(began) < patience {
+			continue
 		}
 		_, err := conn.Exec(ctx, `
 			SELECT pg_terminate_backend(pid) FROM pg_locks
@@ -147,7 +153,6 @@ func seize(ctx context.Context, conn *pgx.Conn, lock int64) error {
 		if err != nil {
 			return err
 		}
-		time.Sleep(20 * time.Millisecond)
 	}
 }
 
@@ -156,7 +161,7 @@ func (w *writer) check(ctx context.Context, conn *pgx.Conn) error {
 	err := conn.QueryRow(ctx, `SELECT EXISTS (SELECT FROM `+w.table(writersTable)+` WHERE pipeline = $1 AND claim = $2 AND writer = $3)`,
 		w.pipeline, w.claim, w.id).Scan(&latest)
 	if err == nil && !latest {
-		return connectors.Superseded(fmt.Errorf("a newer run of the pipeline %s has taken over this database; run each pipeline in one place", w.pipeline))
+		return connectors.Superseded(fmt.Errorf("a newer run of the pipeline %s has taken over this database; to run it in several places, set `shards`", w.pipeline))
 	}
 	return failure("read "+writersTable, err)
 }
@@ -180,6 +185,11 @@ func (w *writer) commit(ctx context.Context, conn *pgx.Conn, moved connectors.Po
 		INSERT INTO `+w.table(positionsTable)+`
 		SELECT $1, p->>'topic', (p->>'partition')::int, p - 'topic' - 'partition' FROM jsonb_array_elements($2::text::jsonb) p
 		ON CONFLICT (pipeline, topic, partition) DO UPDATE SET position = excluded.position`, w.pipeline, string(positions))
+	for p, at := range moved {
+		if at == (connectors.Position{}) { // the partition is gone for good
+			batch.Queue(`DELETE FROM `+w.table(positionsTable)+` WHERE pipeline = $1 AND topic = $2 AND partition = $3`, w.pipeline, p.Topic, p.Index)
+		}
+	}
 	batch.Queue("COMMIT")
 	return failure("commit", conn.SendBatch(ctx, &batch).Close())
 }

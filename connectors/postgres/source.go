@@ -102,10 +102,14 @@ var readSettings = map[string]string{
 	"statement_timeout": "0", "idle_in_transaction_session_timeout": "0",
 }
 
-func (s *source) Read(ctx context.Context, out connectors.Output) error {
+func (s *source) connectToRead(ctx context.Context) (*pgx.Conn, error) {
 	settings := maps.Clone(outputSettings)
 	maps.Copy(settings, readSettings)
-	conn, err := s.connect(ctx, settings)
+	return s.connect(ctx, settings)
+}
+
+func (s *source) Read(ctx context.Context, out connectors.Output) error {
+	conn, err := s.connectToRead(ctx)
 	if err != nil {
 		return err
 	}

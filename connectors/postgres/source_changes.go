@@ -28,11 +28,13 @@ type changes struct {
 	open      *pglogrepl.BeginMessage
 	visible   bool // other sessions are known to see the open transaction's work
 	waiting   int  // bytes
+	// written, if set, takes the keys of the rows written, and no records are made.
+	written *keySet
 }
 
-func newChanges(p *pass) changes {
+func newChanges(p *pass, feeds ...*feed) changes {
 	c := changes{pass: p, relations: map[uint32]*relation{}}
-	for _, f := range p.feeds {
+	for _, f := range feeds {
 		c.relations[f.OID] = &relation{feed: f}
 	}
 	return c
@@ -94,6 +96,12 @@ func (c *changes) change(ctx context.Context, oid uint32, op []connectors.Header
 		return fmt.Errorf("%s was changed while it had no key, or one of other names; %s", r.feed, startAfresh)
 	}
 	values, unknown := cells(after, before)
+	if c.written != nil {
+		if after != nil {
+			c.written.add(r.encoder.encodeKey(values))
+		}
+		return nil
+	}
 	if before != nil {
 		old, _ := cells(before, nil)
 		oldKey := bytes.Clone(r.encoder.encodeKey(old))
@@ -182,7 +190,11 @@ func (c *changes) lookUp(ctx context.Context, r *relation, values [][]byte, unkn
 		}
 	}
 	wanted := list(unknown, ", ", func(_, i int) string { return quote(r.encoder.columns[i].Name) })
-	result := c.pass.conn.PgConn().ExecParams(ctx, fmt.Sprintf("SELECT %s FROM %s WHERE %s", wanted, r.quoted(), match), key, nil, nil, nil).Read()
+	from := r.quoted()
+	if r.Files == "" { // a table that inherits from it may have the same key
+		from = "ONLY " + from
+	}
+	result := c.pass.conn.PgConn().ExecParams(ctx, fmt.Sprintf("SELECT %s FROM %s WHERE %s", wanted, from, match), key, nil, nil, nil).Read()
 	if result.Err != nil && !hasPrefix(sqlState(result.Err), "42703", "42P01") {
 		return nil, failure("read a large value from "+r.String(), result.Err)
 	} else if len(result.Rows) == 0 {

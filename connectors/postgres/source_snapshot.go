@@ -19,7 +19,7 @@ import (
 // snapshot gives new tables their place in the log and reads the rows that are due.
 //
 // An interrupted scan goes on from the address of its last row, under a later
-// snapshot. A row that has moved since was changed, and so arrives as a change.
+// snapshot. It passes over the rows that have changed since, wherever they now are.
 func (p *pass) snapshot(ctx context.Context) error {
 	due := slices.DeleteFunc(slices.Clone(p.feeds), func(f *feed) bool { return f.started && !f.at.Scanning })
 	if len(due) == 0 {
@@ -39,7 +39,7 @@ func (p *pass) snapshot(ctx context.Context) error {
 	}
 	for _, f := range due {
 		if f.at.Scanning {
-			if err := p.scanTable(ctx, f); err != nil {
+			if err := p.scanTable(ctx, f, lsn); err != nil {
 				return err
 			}
 		}
@@ -80,7 +80,11 @@ type leaf struct {
 	Current bool
 }
 
-func (p *pass) scanTable(ctx context.Context, f *feed) error {
+func (p *pass) scanTable(ctx context.Context, f *feed, now pglogrepl.LSN) error {
+	changed, err := p.changedRows(ctx, f, now)
+	if err != nil {
+		return err
+	}
 	doing := "read the table " + f.String()
 	if _, err := p.conn.Exec(ctx, "LOCK "+f.quoted()+" IN ACCESS SHARE MODE"); err != nil { // against a rewrite
 		return failure(doing, err)
@@ -100,14 +104,14 @@ func (p *pass) scanTable(ctx context.Context, f *feed) error {
 		if !l.Current {
 			return connectors.Retriable(errors.New(doing + ": it was rewritten during the snapshot"))
 		}
-		if err := p.scan(ctx, f, l, encoder); err != nil {
+		if err := p.scan(ctx, f, l, encoder, changed); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *pass) scan(ctx context.Context, f *feed, l leaf, encoder *rowEncoder) error {
+func (p *pass) scan(ctx context.Context, f *feed, l leaf, encoder *rowEncoder, changed *keySet) error {
 	sql := fmt.Sprintf("SELECT ctid, %s FROM ONLY %s", list(encoder.columns, ", ", func(_ int, c column) string { return quote(c.Name) }), l.Name)
 	if last := f.at.Row; last.Leaf == l.OID && last.File == l.File {
 		sql += fmt.Sprintf(" WHERE ctid > '(%d,%d)'", last.Block, last.Item)
@@ -119,7 +123,10 @@ func (p *pass) scan(ctx context.Context, f *feed, l leaf, encoder *rowEncoder) e
 	for rows.NextRow() {
 		next, values := f.at, rows.Values()
 		next.Row = parseAddress(l, values[0])
-		m.Key, m.Value = encoder.encodeKey(values[1:]), encoder.encodeValue(values[1:], nil)
+		if m.Key = encoder.encodeKey(values[1:]); changed.has(m.Key) {
+			continue
+		}
+		m.Value = encoder.encodeValue(values[1:], nil)
 		if f.add(&m, next); f.batcher.Full() {
 			if err := p.emit(ctx, f); err != nil {
 				_ = p.conn.PgConn().Conn().Close() // rather than read the rest

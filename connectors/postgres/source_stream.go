@@ -52,7 +52,7 @@ func (p *pass) stream(ctx context.Context) error {
 	if err := p.watch(ctx); err != nil {
 		return err
 	}
-	s := &stream{pass: p, link: link, socket: link.Conn(), changes: newChanges(p), storedAt: time.Now(), listedAt: time.Now()}
+	s := &stream{pass: p, link: link, socket: link.Conn(), changes: newChanges(p, p.feeds...), storedAt: time.Now(), listedAt: time.Now()}
 	s.reached, s.stored = p.confirmed(), p.confirmed()
 	system, err := pglogrepl.IdentifySystem(ctx, link)
 	if err == nil {

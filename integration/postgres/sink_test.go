@@ -24,11 +24,20 @@ func TestUpsertsAndTombstones(t *testing.T) {
 		`4 {"id":4,"name":"deleted"}`, `4`,
 		`5 {"id":5,"name":"deleted"}`, `{"id":5}`, `5 {"id":5,"name":"back"}`,
 		`1 {"id":1,"note":"only this changes"}`, `"9"`)
-	p := newPipeline(t, kafka(topic), postgres(db.URL, "table: Order Lines"))
+	p := newPipeline(t, kafka(topic), postgres(db.URL, "table: Order Lines", "ignore_unknown: true"))
 	harness.Mentions(t, p.once(t, 0), `"extra" is not stored`)
 	holds(t, db, `SELECT * FROM "Order Lines" ORDER BY id`, strings.Join([]string{
 		"1|first|12345678901234567890.10|only this changes|2", "2|keyed by the record|NULL|NULL|4", "3|'); DROP TABLE x; --\t\\N|NULL|none|6", "5|back|NULL|none|10",
 	}, "\n"))
+}
+
+func TestAFieldWithNoColumnIsNotDroppedUnasked(t *testing.T) {
+	db := harness.Postgres(t).NewDatabase(t, "CREATE TABLE t (id int PRIMARY KEY)")
+	p := newPipeline(t, kafka(topicOf(t, `- {"id":1,"none":null}`, `- {"id":2,"v":"kept"}`)), postgres(db.URL, "table: t"))
+	harness.Mentions(t, p.once(t, 1), `no column for the field "v"`, "ignore_unknown")
+	db.Exec(t, "ALTER TABLE t ADD v text")
+	p.once(t, 0)
+	holds(t, db, "SELECT * FROM t ORDER BY id", "1|NULL\n2|kept")
 }
 
 func TestEveryColumnIsPartOfTheKey(t *testing.T) {
@@ -147,7 +156,7 @@ func TestAStaleWriterWakesAfterItsSuccessor(t *testing.T) {
 }
 
 func TestSinkRefusals(t *testing.T) {
-	db := harness.Postgres(t).NewDatabase(t, `CREATE TABLE t (id int PRIMARY KEY, v text); CREATE TABLE log (v text)`)
+	db := harness.Postgres(t).NewDatabase(t, `CREATE TABLE t (id int PRIMARY KEY, v text); CREATE TABLE log (id int, v text)`)
 	topic := topicOf(t, `1 {"id":1,"v":"a"}`, "1")
 	for settings, want := range map[string]string{
 		"table: missing":                  `"missing" does not exist`,

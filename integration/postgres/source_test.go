@@ -215,6 +215,33 @@ func TestResumingInTheMiddle(t *testing.T) {
 	holds(t, to, count, "3999|3999")
 }
 
+// Rows change on both sides of the place where a snapshot stopped, twice.
+func TestAnInterruptedSnapshotSendsEachVersionOfARowOnce(t *testing.T) {
+	from := harness.Postgres(t).NewDatabase(t, "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t SELECT i, 'old' FROM generate_series(1, 6) i")
+	to := harness.Postgres(t).NewDatabase(t, `CREATE TABLE t (n serial, body text CONSTRAINT one CHECK (body NOT LIKE '%:3,%') CONSTRAINT two CHECK (body NOT LIKE '%:5,%'))`)
+	p := newPipeline(t, postgres(from.URL, "tables: [t]"), postgres(to.URL, "columns: {body: value}"))
+	p.once(t, 1)
+	from.Exec(t, "BEGIN; SAVEPOINT s; UPDATE t SET v = 'a' WHERE id IN (1, 4); RELEASE s; INSERT INTO t VALUES (7, 'a'); COMMIT")
+	to.Exec(t, "ALTER TABLE t DROP CONSTRAINT one")
+	p.once(t, 1)
+	from.Exec(t, "UPDATE t SET v = 'b' WHERE id = 1; UPDATE t SET id = 8 WHERE id = 2")
+	to.Exec(t, "ALTER TABLE t DROP CONSTRAINT two")
+	p.once(t, 0)
+	holds(t, to, "SELECT string_agg(coalesce(concat(body::json->>'id') || (body::json->>'v'), 'gone'), ' ' ORDER BY n) FROM t",
+		"1old 2old 3old 5old 6old 1a 4a 7a 1b gone 8old")
+}
+
+func TestALargeValueIsNotTakenFromATableThatInherits(t *testing.T) {
+	db := harness.Postgres(t).NewDatabase(t, `CREATE TABLE t (id int PRIMARY KEY, n int, big text); ALTER TABLE t ALTER big SET STORAGE EXTERNAL;
+		CREATE TABLE child () INHERITS (t); INSERT INTO child VALUES (1, 0, 'the child''s'); INSERT INTO t VALUES (1, 0, repeat('x', 10000))`)
+	p := newPipeline(t, postgres(db.URL, "tables: [t]", "snapshot: false"), toFile)
+	p.once(t, 0)
+	db.Exec(t, "UPDATE ONLY t SET n = 1; DELETE FROM ONLY t")
+	if p.once(t, 0); p.file("out.jsonl") != "{\"id\":1,\"n\":1}\nnull\n" {
+		t.Errorf("got %q", p.file("out.jsonl"))
+	}
+}
+
 func TestKillsDuringWritesLeaveAnExactCopy(t *testing.T) {
 	from, to, p := copying(t, harness.Postgres(t), "CREATE TABLE a (id int PRIMARY KEY, v text); CREATE TABLE b (id int PRIMARY KEY, v text)")
 	to.Exec(t, `CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(count(*) / 10000.0) FROM added; RETURN NULL; END';
