@@ -204,7 +204,7 @@ func (a *appender) commit(moved connectors.Positions) error {
 	} else if len(moved) == 0 {
 		return nil
 	}
-	maps.Copy(a.ledger.Positions, moved)
+	a.ledger.Positions.Merge(moved)
 	if err := a.save(); err != nil || !a.ledger.Renaming {
 		return err
 	}

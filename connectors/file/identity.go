@@ -48,17 +48,6 @@ func look(paths []string) (entries []entry, err error) {
 	return entries, nil
 }
 
-// siblings returns the files of a folder, or none if it cannot be read.
-func siblings(dir string) []entry {
-	listed, _ := os.ReadDir(dir)
-	var entries []entry
-	for _, e := range listed {
-		found, _ := look([]string{filepath.Join(dir, e.Name())})
-		entries = append(entries, found...)
-	}
-	return entries
-}
-
 var rotatedName = regexp.MustCompile(`^(.*\.[A-Za-z]+)[._-]\d[\d._-]*$|^([^.]+)\.\d+$`)
 
 // family returns the path that a rotated file had at first: app.log for app.log.2.gz or app.log-20260301.

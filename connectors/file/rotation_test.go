@@ -167,6 +167,45 @@ func TestEachLineArrivesOnceThroughRotation(t *testing.T) {
 	}
 }
 
+func TestAFileThatCameAndWentWhileStoppedIsRead(t *testing.T) {
+	b := &bench{T: t, dir: t.TempDir(), pattern: "app.log"}
+	b.add("app.log.9", "from before the pipeline\n")
+	must(t, os.Chtimes(b.path("app.log.9"), time.Time{}, time.Now().Add(-time.Hour)))
+	b.log("app.log", 2)
+	b.runOnce()
+	b.log("app.log", 1)
+	b.rename("app.log", "app.log.3")
+	b.log("app.log.2", 2)
+	b.log(".plain", 2)
+	b.add("app.log.1.gz", zipped(b.read(".plain")))
+	b.log("app.log", 2)
+	for range 2 {
+		b.runOnce()
+		b.check()
+	}
+}
+
+func TestPositionsDoNotOutgrowTheFiles(t *testing.T) {
+	const rounds, files = 5, 80
+	b := &bench{T: t, dir: t.TempDir(), pattern: "in/*"}
+	for round := range rounds {
+		must(t, os.RemoveAll(b.path("in")))
+		must(t, os.Mkdir(b.path("in"), 0o700))
+		for i := range files {
+			b.log(fmt.Sprintf("in/%d-%d.log", round, i), 1)
+		}
+		b.runOnce()
+	}
+	b.rename("in", "away")
+	b.runOnce()
+	b.rename("away", "in")
+	b.runOnce()
+	b.check()
+	if kept := strings.Count(b.read("out.txt.state"), `"cursor"`); kept != files+100 || strings.Count(b.read("out.txt.state"), `"offset"`) != kept {
+		t.Errorf("%d positions are kept for %d files", kept, files)
+	}
+}
+
 func TestFilesWithTheSameContentAreAllRead(t *testing.T) {
 	b := &bench{T: t, dir: t.TempDir(), pattern: "*.log", written: []string{"ok", "ok"}}
 	b.add("a.log", "ok\n")

@@ -99,6 +99,11 @@ func NewSink(config SinkConfig, env *connectors.Env) (connectors.Sink, error) {
 	return s, err
 }
 
+// CheckShards refuses, since nothing could keep a frozen worker from appending when it wakes.
+func (*sink) CheckShards() error {
+	return errors.New("a file has one writer; use `shards: 1`, or a bucket sink whose url is a folder")
+}
+
 func (*sink) Tuning() connectors.Tuning { return connectors.Tuning{Concurrent: true} }
 
 func (s *sink) Open(context.Context) (connectors.Positions, error) {

@@ -31,6 +31,8 @@ type cursor struct {
 	Family string       `json:"family"`
 	Inode  inode        `json:"inode"`
 	Place  format.Place `json:"place"`
+	// Modified is the file's time when it was last read.
+	Modified int64 `json:"modified,omitempty"`
 	// Done is the file's stamp when it was last read to its end.
 	Done stamp `json:"done,omitzero"`
 }
@@ -48,6 +50,7 @@ type tail struct {
 	unnamed     bool // it can be reached only through file
 	overwritten bool // the inode has other content now
 	stopped     bool
+	warned      bool
 }
 
 // isIn reports whether the file with the tail's inode still has its content.
@@ -135,7 +138,7 @@ func (w *watcher) read(ctx context.Context, t *tail, final bool) error {
 		return err
 	}
 	defer text.Close()
-	t.Path = t.at.path
+	t.Path, t.Modified = t.at.path, t.at.stamp.Modified
 	p := pump{
 		env: w.env, out: w.out, batcher: &w.batcher, decoder: format.NewDecoder(w.config.For(t.Family), &guarded{text, t}, t.Place),
 		name: t.Path, partition: t.partition, skipTo: t.skipTo, cursor: t.spell,
@@ -169,8 +172,8 @@ func (w *watcher) read(ctx context.Context, t *tail, final bool) error {
 }
 
 func (w *watcher) noteUnfinished(t *tail) {
-	if key := "unfinished " + t.Family; !w.warned[key] {
-		w.warned[key] = true
+	if !t.warned {
+		t.warned = true
 		w.env.Log.Info("the last line has no line break yet, and waits for one", "file", t.Path)
 	}
 }

@@ -7,14 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"lifeboat/connectors"
 	"lifeboat/connectors/format"
 )
+
+// goneKept is how many files that are gone would still be known if they came back.
+const goneKept = 100
 
 // A watcher decides which file continues which partition.
 type watcher struct {
@@ -55,38 +56,26 @@ func (w *watcher) close() {
 	}
 }
 
-// A survey is the files seen in one poll.
-type survey struct {
-	listed  []entry // those that the patterns match, oldest first
-	byInode map[inode][]entry
-	folders map[string][]entry
-	claimed map[string]bool // by path
-}
-
-func (s *survey) folder(dir string) []entry {
-	if _, seen := s.folders[dir]; !seen {
-		s.folders[dir] = siblings(dir)
-	}
-	return s.folders[dir]
-}
-
 // poll reads what is new, and reports whether there is more in hand.
 func (w *watcher) poll(ctx context.Context) (more bool, err error) {
 	s, err := w.survey()
 	if err != nil {
 		return false, err
 	}
-	var strays []entry
+	bereft := map[string]bool{} // the families that have just lost a file
 	for _, t := range slices.Backward(w.tails) {
 		if wasLost := t.lost; !w.find(t, s) && !wasLost {
 			clear(w.copies)
-			strays = append(strays, s.folder(filepath.Dir(t.Path))...)
+			bereft[t.Family] = true
 		}
 	}
-	for _, e := range strays {
-		w.place(e, s)
+	for name := range bereft {
+		for _, e := range s.folder(name).byFamily[name] {
+			w.place(e, s)
+		}
 	}
-	for _, e := range s.listed {
+	known := len(w.tails)
+	for _, e := range w.unclaimed(s) {
 		if e.stamp.Size > 0 && !w.place(e, s) {
 			w.begin(e)
 			s.claimed[e.path] = true
@@ -101,68 +90,54 @@ func (w *watcher) poll(ctx context.Context) (more bool, err error) {
 			more = more || behind[t.Family]
 		}
 	}
-	return more, nil
+	return more, w.forget(ctx, len(w.tails)-known)
 }
 
-func (w *watcher) survey() (*survey, error) {
-	s := &survey{byInode: map[inode][]entry{}, folders: map[string][]entry{}, claimed: map[string]bool{}}
-	for _, pattern := range w.config.Paths {
-		entries, err := match(pattern)
-		if err != nil {
-			return nil, err
+// unclaimed returns the files that may be new, oldest first. Where a name has
+// passed to another file, that includes those which had it in between.
+func (w *watcher) unclaimed(s *survey) (files []entry) {
+	for _, e := range s.listed {
+		if s.claimed[e.path] {
+			continue
 		}
-		if len(entries) == 0 && !w.warned[pattern] {
-			w.warned[pattern] = true
-			if w.env.Once {
-				w.env.Report.Addf(connectors.Failed, "no file matches %s", pattern)
-			} else {
-				w.env.Log.Info("no file matches yet", "pattern", pattern)
-			}
-		}
-		for _, e := range entries {
-			if !slices.ContainsFunc(s.byInode[e.inode], func(other entry) bool { return sameFile(e.path, other.path) }) {
-				s.listed, s.byInode[e.inode] = append(s.listed, e), append(s.byInode[e.inode], e)
+		files = append(files, e)
+		if tails := w.families[e.path]; len(tails) > 0 {
+			since := tails[len(tails)-1].Modified
+			for _, rotated := range s.folder(e.path).byFamily[e.path] {
+				if since != 0 && rotated.stamp.Modified >= since && s.byInode[rotated.inode] == nil {
+					files = append(files, rotated)
+				}
 			}
 		}
 	}
-	slices.SortFunc(s.listed, func(a, b entry) int {
+	slices.SortFunc(files, func(a, b entry) int {
 		return cmp.Or(cmp.Compare(a.stamp.Modified, b.stamp.Modified), strings.Compare(a.path, b.path))
 	})
-	return s, nil
+	return files
 }
 
-// match takes a pattern as a plain name first, since a folder's name may have brackets in it.
-func match(pattern string) ([]entry, error) {
-	if entries, err := look([]string{pattern}); err != nil || len(entries) > 0 {
-		return entries, err
+// forget drops the positions of files that are gone, oldest first, and no more
+// than have just begun: files that are all out of reach for a while keep theirs.
+func (w *watcher) forget(ctx context.Context, begun int) error {
+	if begun == 0 {
+		return nil
 	}
-	dir, name := filepath.Split(pattern)
-	if _, err := os.Stat(dir); err == nil {
-		pattern = strings.NewReplacer(`\`, `\\`, "[", `\[`, "*", `\*`, "?", `\?`).Replace(dir) + name
+	gone := slices.DeleteFunc(slices.Clone(w.tails), func(t *tail) bool { return !t.lost })
+	dropped := map[*tail]bool{}
+	for _, t := range gone[:min(max(len(gone)-goneKept, 0), begun)] {
+		if err := w.out.Write(ctx, &connectors.Chunk{Partition: t.partition}); err != nil {
+			return err
+		}
+		dropped[t] = true
 	}
-	paths, err := filepath.Glob(pattern)
-	if err != nil {
-		return nil, err
+	all := w.tails
+	w.tails, w.families = nil, map[string][]*tail{}
+	for _, t := range all {
+		if !dropped[t] {
+			w.add(t)
+		}
 	}
-	return look(slices.DeleteFunc(paths, func(path string) bool { // as in a shell, * passes over hidden files
-		return strings.HasPrefix(filepath.Base(path), ".") && !strings.HasPrefix(name, ".") || isBookkeeping(path)
-	}))
-}
-
-// isBookkeeping reports whether a file is the state that a file sink keeps beside its output.
-func isBookkeeping(path string) bool {
-	output, isState := strings.CutSuffix(strings.TrimSuffix(strings.TrimSuffix(path, ".lock"), ".new"), ".state")
-	if !isState {
-		return false
-	}
-	_, err := os.Stat(output)
-	return err == nil
-}
-
-func sameFile(a, b string) bool {
-	first, errA := os.Stat(a)
-	second, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(first, second)
+	return nil
 }
 
 // find looks for a tail's own file: where the patterns show it, or renamed within its folder, or still open.
@@ -170,7 +145,7 @@ func (w *watcher) find(t *tail, s *survey) bool {
 	candidates := s.byInode[t.Inode]
 	if len(candidates) == 0 && !t.lost {
 		if candidates, _ = look([]string{t.Path}); len(candidates) == 0 || candidates[0].inode != t.Inode {
-			candidates = s.folder(filepath.Dir(t.Path))
+			candidates = s.folder(t.Path).byInode[t.Inode]
 		}
 	}
 	for _, e := range candidates {
