@@ -11,6 +11,12 @@ import (
 	"lifeboat/internal/jsonscan"
 )
 
+// maxCells is what a spreadsheet can hold. maxHeader bounds what each row's JSON and the stored position repeat.
+const (
+	maxCells  = 16384
+	maxHeader = 256 << 10
+)
+
 // appendRow quotes as RFC 4180 does. A nil cell is written as nothing and an empty one as "".
 func appendRow(dst []byte, cells [][]byte, delimiter byte) []byte {
 	for i, cell := range cells {
@@ -27,19 +33,30 @@ func appendRow(dst []byte, cells [][]byte, delimiter byte) []byte {
 	return append(dst, '\n')
 }
 
-// rowEnd returns the index of the line break that ends the first row, or -1.
+// A search is how far the end of a line has been looked for, so that a long one is gone through once.
+type search struct {
+	passed         int
+	quoted, inCell bool
+}
+
+// lineEnd returns the index of the line break that ends the first line or row, or -1.
 // Package csv cannot tell a row that is still being written from a whole one.
-func rowEnd(text []byte, delimiter byte) int {
-	quoted, mayOpen := false, true
-	for i, c := range text {
+func (s *search) lineEnd(text []byte, c *Config) int {
+	from := min(s.passed, len(text))
+	s.passed = len(text)
+	end := bytes.IndexByte(text[from:], '\n')
+	if end >= 0 && (c.Format != CSV || from == 0 && bytes.IndexByte(text[:end], '"') < 0) {
+		return from + end
+	}
+	for i, delimiter := from, c.delimiter(); c.Format == CSV && i < len(text); i++ {
 		switch {
-		case c == '"' && (quoted || mayOpen):
-			quoted, mayOpen = !quoted, true // a second quote straight after opens it again
-		case quoted:
-		case c == '\n':
+		case text[i] == '"' && (s.quoted || !s.inCell):
+			s.quoted, s.inCell = !s.quoted, false // a second quote straight after opens it again
+		case s.quoted:
+		case text[i] == '\n':
 			return i
 		default:
-			mayOpen = c == delimiter
+			s.inCell = text[i] != delimiter
 		}
 	}
 	return -1
@@ -48,6 +65,9 @@ func rowEnd(text []byte, delimiter byte) int {
 // splitRow appends a row's cells, unquoted.
 func splitRow(cells [][]byte, row []byte, delimiter byte) ([][]byte, error) {
 	for more := true; more; {
+		if len(cells) == maxCells {
+			return nil, fmt.Errorf("it has more than %d cells", maxCells)
+		}
 		var cell []byte
 		if len(row) == 0 || row[0] != '"' {
 			cell, row, more = bytes.Cut(row, []byte{delimiter})
@@ -87,6 +107,8 @@ func (d *Decoder) row(line []byte) (value []byte, err error) {
 	switch columns := d.place.Columns; {
 	case !slices.ContainsFunc(d.cells, func(cell []byte) bool { return len(bytes.TrimSpace(cell)) > 0 }):
 		return nil, nil
+	case columns == nil && len(line) > maxHeader:
+		return nil, fmt.Errorf("the header, which must be the first row, is longer than %d KiB", maxHeader>>10)
 	case columns == nil:
 		d.place.Columns, err = d.columnNames()
 		return nil, err

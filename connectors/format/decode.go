@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"slices"
 	"time"
 
 	"lifeboat/connectors"
@@ -15,6 +14,8 @@ import (
 
 // MaxLine is the length of the longest line or CSV row that can be read.
 const MaxLine = 16 << 20
+
+const byteOrderMark = "\uFEFF"
 
 // A BadLineError is about one line, which the decoder has passed.
 type BadLineError struct {
@@ -36,6 +37,7 @@ type Decoder struct {
 	unread []byte // the end of buffer
 	last   []byte // the line passed last, if the place does not have its checksum yet
 	place  Place
+	search search
 	now    int64
 
 	cells [][]byte
@@ -118,13 +120,12 @@ func (d *Decoder) line() ([]byte, error) {
 			if bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff")) {
 				return nil, errors.New("the text is UTF-16; save it as UTF-8")
 			}
-			text = bytes.TrimPrefix(text, []byte("\uFEFF"))
+			text = bytes.TrimPrefix(text, []byte(byteOrderMark))
 		}
-		end := bytes.IndexByte(text, '\n')
-		if d.config.Format == CSV && end >= 0 && bytes.IndexByte(text[:end], '"') >= 0 {
-			end = rowEnd(text, d.config.delimiter())
+		if d.place.Bytes == 0 && d.search.passed < len(byteOrderMark) {
+			d.search = search{} // what was passed may have been part of the mark
 		}
-		if end >= 0 {
+		if end := d.search.lineEnd(text, &d.config); end >= 0 {
 			d.pass(len(d.unread)-len(text)+end+1, false)
 			return bytes.TrimSuffix(text[:end], []byte("\r")), nil
 		}
@@ -146,7 +147,7 @@ func (d *Decoder) whole(line []byte) bool {
 }
 
 func (d *Decoder) pass(n int, open bool) {
-	d.last, d.unread = d.unread[:n], d.unread[n:]
+	d.last, d.unread, d.search = d.unread[:n], d.unread[n:], search{}
 	if room := headSize - d.place.Bytes; room > 0 {
 		d.place.Head = crc32.Update(d.place.Head, crc32.IEEETable, d.last[:min(int64(n), room)])
 	}
@@ -164,9 +165,11 @@ func (d *Decoder) fill() error {
 	}
 	d.Place()
 	wasFull := len(d.buffer) == cap(d.buffer)
-	d.buffer = append(d.buffer[:0], d.unread...)
-	if size := cap(d.buffer); wasFull && size < ample || len(d.buffer) > size/2 {
-		d.buffer = slices.Grow(d.buffer, max(2*size, smallest)-len(d.buffer))
+	if len(d.unread) < len(d.buffer) {
+		d.buffer = append(d.buffer[:0], d.unread...)
+	}
+	if size := cap(d.buffer); size <= MaxLine && (wasFull && size < ample || len(d.buffer) > size/2) {
+		d.buffer = append(make([]byte, 0, min(max(2*size, smallest), MaxLine+smallest)), d.buffer...)
 	}
 	n, err := io.ReadAtLeast(d.in, d.buffer[len(d.buffer):cap(d.buffer)], 1)
 	d.buffer = d.buffer[:len(d.buffer)+n]

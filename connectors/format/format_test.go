@@ -137,19 +137,22 @@ func TestValuesAreWrittenOrRefused(t *testing.T) {
 }
 
 func FuzzDecoder(f *testing.F) {
-	for _, sample := range []string{"a,\"b\"\"\",\n", `"a`, `{"value":1,"headers":[{"key":"a"}]}`, "\"a\nb\",c"} {
+	for _, sample := range []string{"a,\"b\"\"\",\n", `"a`, `{"value":1,"headers":[{"key":"a"}]}`, "\"a\nb\",c", "\uFEFF\"a\n\"\n1\n"} {
 		f.Add(sample)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, name := range []string{Lines, JSONL, CSV, Records} {
-			drain(NewDecoder(Config{Format: name}, strings.NewReader(text), Place{}))
+			whole := drain(NewDecoder(Config{Format: name}, strings.NewReader(text), Place{}))
+			if diff := cmp.Diff(whole, drain(NewDecoder(Config{Format: name}, iotest.OneByteReader(strings.NewReader(text)), Place{}))); diff != "" {
+				t.Fatalf("%q as %s, read a byte at a time: %s", text, name, diff)
+			}
 		}
 		want, err := csv.NewReader(strings.NewReader(text)).Read()
 		if err != nil || strings.Contains(text, "\r") || text[0] == '\n' {
 			return
 		}
 		row := []byte(text + "\n")
-		cells, err := splitRow(nil, row[:rowEnd(row, ',')], ',')
+		cells, err := splitRow(nil, row[:new(search).lineEnd(row, &Config{Format: CSV})], ',')
 		if got := fmt.Sprintf("%q", cells); err != nil || got != fmt.Sprintf("%q", want) {
 			t.Fatalf("%q splits into %s, %v, want %q", text, got, err, want)
 		}

@@ -122,8 +122,16 @@ func parseBytes(name, raw []byte) ([]byte, error) {
 	return text, nil
 }
 
+// maxHeaders is more than fit in a record of Kafka's default size.
+const maxHeaders = 1 << 19
+
+var errManyHeaders = fmt.Errorf("there are more than %d", maxHeaders)
+
 func parseHeaders(list []byte) (headers []connectors.Header, err error) {
 	err = jsonscan.Elements(list, func(object []byte) error {
+		if len(headers) == maxHeaders {
+			return errManyHeaders
+		}
 		headers = append(headers, connectors.Header{})
 		h := &headers[len(headers)-1]
 		return jsonscan.Members(object, func(name, raw []byte) error {
@@ -139,7 +147,9 @@ func parseHeaders(list []byte) (headers []connectors.Header, err error) {
 			return err
 		})
 	})
-	if err != nil {
+	if errors.Is(err, errManyHeaders) {
+		return nil, err
+	} else if err != nil {
 		return nil, errors.New(`want a list such as [{"key": "name", "value": "text"}]`)
 	}
 	return headers, nil

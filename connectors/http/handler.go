@@ -24,6 +24,8 @@ const (
 	// requestOverhead is what a request is taken to cost beside its body.
 	requestOverhead = 8 << 10
 	mostLines       = 10_000
+	// mostRepeated bounds what a request grows by when each of its lines gets its key and headers.
+	mostRepeated = 8 << 20
 )
 
 func (s *source) ServeHTTP(w http.ResponseWriter, req *http.Request) {
@@ -76,7 +78,20 @@ func (s *source) take(req *http.Request) (status int, message string) {
 	} else if len(messages) > mostLines {
 		return http.StatusRequestEntityTooLarge, fmt.Sprintf("a request may have up to %d lines", mostLines)
 	}
+	if repeatedBytes(messages) > mostRepeated {
+		return http.StatusRequestEntityTooLarge, fmt.Sprintf("the key and headers, once for each line, may come to %s", connectors.Size(mostRepeated))
+	}
 	return s.submit(waiting, messages)
+}
+
+func repeatedBytes(messages []connectors.Message) (n int) {
+	for _, m := range messages[:min(len(messages), 1)] {
+		n = len(m.Key)
+		for _, h := range m.Headers {
+			n += len(h.Key) + len(h.Value)
+		}
+	}
+	return n * len(messages)
 }
 
 func (s *source) tooLarge() (int, string) {

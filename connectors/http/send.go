@@ -3,6 +3,7 @@ package http
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -80,7 +81,9 @@ func (s *sink) try(ctx context.Context, body []byte) error {
 	}
 	s.describe(req)
 	resp, err := s.client.Do(req)
-	if failed, ok := errors.AsType[*url.Error](err); ok {
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fmt.Errorf("send to %s: %w; check url and ca_file", s.host, untrusted)
+	} else if failed, ok := errors.AsType[*url.Error](err); ok {
 		return connectors.Retriable(fmt.Errorf("send to %s: %w", s.host, failed.Err))
 	} else if err != nil {
 		return err
