@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -24,7 +23,7 @@ type refiner struct {
 
 	decoder batch.Decoder
 	builder batch.Builder
-	record  connectors.Record
+	results []processed
 	changed bool // in the current batch
 
 	// The piece being gathered.
@@ -95,7 +94,18 @@ func (r *refiner) before(b batch.Batch, offset int64) connectors.Position {
 // batch adds what is left of b to the piece, up to a record that stops the partition.
 func (r *refiner) batch(ctx context.Context, b batch.Batch) error {
 	r.changed = false
-	err := r.decoder.Each(b, func(raw batch.Raw) error { return r.one(ctx, raw) })
+	raws, err := r.decoder.Raws(b)
+	for window := range slices.Chunk(raws, windowRecords) {
+		if err != nil {
+			break
+		}
+		r.results = slices.Grow(r.results[:0], len(window))[:len(window)]
+		r.processAll(ctx, r.in.Partition, window, r.results)
+		for i := 0; i < len(window) && err == nil; i++ {
+			err = r.one(ctx, window[i], &r.results[i])
+		}
+		clear(r.results)
+	}
 	switch {
 	case r.copier == nil: // the sink would only decompress it again
 		r.data = r.builder.Finish(r.data, batch.None)
@@ -108,30 +118,27 @@ func (r *refiner) batch(ctx context.Context, b batch.Batch) error {
 	return err
 }
 
-func (r *refiner) one(ctx context.Context, raw batch.Raw) error {
-	if r.refused != nil && raw.Offset == r.refused.Offset {
+func (r *refiner) one(ctx context.Context, raw batch.Raw, made *processed) error {
+	switch {
+	case r.refused != nil && raw.Offset == r.refused.Offset:
 		return r.refused
-	}
-	message, err := raw.Decode()
-	if err != nil {
-		return fmt.Errorf("%s: %w", r.in.Partition, err)
-	}
-	r.record = connectors.Record{Record: message, Partition: r.in.Partition, Topic: r.in.Partition.Topic}
-	for _, processor := range r.Processors {
-		if keep, err := processor.Process(ctx, &r.record); err != nil {
-			return r.reject(ctx, message, err)
-		} else if !keep {
-			return nil
+	case made.err != nil:
+		original, err := raw.Decode()
+		if err != nil {
+			return fmt.Errorf("%s: %w", r.in.Partition, err)
 		}
+		return r.reject(ctx, original, made.err)
+	case !made.keep:
+		return nil
 	}
-	if err := r.route(r.record.Topic); err != nil {
+	if err := r.route(made.record.Topic); err != nil {
 		return err
 	}
-	if r.count++; same(&message, &r.record.Record) {
+	if r.count++; made.same {
 		r.builder.AddRaw(raw)
 	} else {
-		r.record.Offset, r.changed = raw.Offset, true
-		r.builder.Add(&r.record.Record)
+		made.record.Offset, r.changed = raw.Offset, true
+		r.builder.Add(&made.record.Record)
 	}
 	return nil
 }
@@ -175,10 +182,3 @@ func (r *refiner) emit(ctx context.Context, next connectors.Position) error {
 	}
 	return r.deliver(ctx, piece)
 }
-
-func same(a, b *connectors.Message) bool {
-	return a.Timestamp == b.Timestamp && sameBytes(a.Key, b.Key) && sameBytes(a.Value, b.Value) &&
-		slices.EqualFunc(a.Headers, b.Headers, func(a, b connectors.Header) bool { return a.Key == b.Key && sameBytes(a.Value, b.Value) })
-}
-
-func sameBytes(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }
