@@ -27,7 +27,7 @@ func (r *Reader) Each(c *Chunk, visit func(*Record) error) error {
 			if len(routes) > 0 {
 				r.record.Topic, routes = routes[0], routes[1:]
 			}
-			if r.record.Record, err = raw.Decode(); err != nil {
+			if r.record.Record, err = r.decoder.Decode(raw); err != nil {
 				return err
 			}
 			return visit(&r.record)

@@ -78,14 +78,13 @@ func compareAt(batches []batch.Batch, offset int64, want batch.Raw) error {
 	if len(batches) == 0 {
 		return kerr.OffsetNotAvailable
 	}
-	records, err := new(batch.Decoder).Raws(batches[0])
-	if err != nil {
+	same := false
+	err := new(batch.Decoder).Each(batches[0], func(r batch.Raw) error {
+		same = same || r.Offset == offset && r.Timestamp == want.Timestamp && bytes.Equal(r.Payload, want.Payload)
+		return nil
+	})
+	if err != nil || same {
 		return err
-	}
-	for _, r := range records {
-		if r.Offset == offset && r.Timestamp == want.Timestamp && bytes.Equal(r.Payload, want.Payload) {
-			return nil
-		}
 	}
 	return fmt.Errorf("offset %d differs: %w", offset, errNotOurs)
 }

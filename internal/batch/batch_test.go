@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -137,12 +138,54 @@ func TestABatchThatInflatesEnormouslyIsRefused(t *testing.T) {
 	bodies := map[batch.Codec][]byte{
 		batch.Gzip:   bytes.Repeat(build(batch.Gzip, megabyte).Body(), 1000),
 		batch.Zstd:   bytes.Repeat(build(batch.Zstd, megabyte).Body(), 1000),
+		batch.LZ4:    bytes.Repeat(build(batch.LZ4, megabyte).Body(), 1000),
 		batch.Snappy: binary.AppendUvarint(nil, 1<<30),
 	}
 	for codec, body := range bodies {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
 		if _, err := new(batch.Decoder).Body(withBody(header, codec, body)); !errors.Is(err, batch.ErrTooLarge) {
 			t.Errorf("%s: %v", codec, err)
 		}
+		runtime.ReadMemStats(&after)
+		if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 4*batch.MaxInflated {
+			t.Errorf("%s: refusing it allocated %d MiB", codec, allocated>>20)
+		}
+	}
+}
+
+func TestListsThatWouldDwarfTheirBatchAreRefused(t *testing.T) {
+	crowded := build(batch.Zstd, batch.Record{Headers: make([]batch.Header, batch.MaxHeaders+1)})
+	if _, err := new(batch.Decoder).Records(crowded); !errors.Is(err, batch.ErrTooLarge) {
+		t.Errorf("headers: %v", err)
+	}
+	if _, err := new(batch.Decoder).Raws(crowded); err != nil {
+		t.Errorf("a copy, which opens no record: %v", err)
+	}
+	const countAt = 57
+	binary.BigEndian.PutUint32(crowded[countAt:], 20_000_000)
+	if _, err := new(batch.Decoder).Raws(crowded); !errors.Is(err, batch.ErrTooLarge) {
+		t.Errorf("records: %v", err)
+	}
+}
+
+func TestReusedHeadersAreEachRecordsOwn(t *testing.T) {
+	want := []batch.Record{
+		{Headers: []batch.Header{{Key: "a", Value: []byte("1")}, {Key: "b", Value: []byte("2")}}},
+		{Offset: 1},
+		{Offset: 2, Headers: []batch.Header{{Key: "b"}}},
+		{Offset: 3, Headers: []batch.Header{{Key: "b", Value: []byte{}}, {}, {Key: "c"}}},
+	}
+	var d batch.Decoder
+	err := d.Each(build(batch.LZ4, want...), func(r batch.Raw) error {
+		got, err := d.Decode(r)
+		if diff := cmp.Diff(want[r.Offset], got); diff != "" {
+			t.Error(diff)
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
 	}
 }
 

@@ -47,8 +47,12 @@ func ParseCodec(name string) (Codec, error) {
 // MaxInflated is the most that one batch's records may inflate to.
 const MaxInflated = 128 << 20
 
-// ErrTooLarge means that a batch inflates past MaxInflated.
-var ErrTooLarge = fmt.Errorf("a record batch inflates to more than %d MiB", MaxInflated>>20)
+var (
+	// ErrTooLarge is wrapped by every error about a batch that would take too much memory to open.
+	ErrTooLarge = errors.New("a record batch is too large to open")
+
+	errInflates = fmt.Errorf("%w: it inflates to more than %d MiB", ErrTooLarge, MaxInflated>>20)
+)
 
 var (
 	gzipReaders = sync.Pool{New: func() any { return new(gzip.Reader) }}
@@ -59,11 +63,11 @@ var (
 		must(w.Apply(lz4.BlockSizeOption(lz4.Block64Kb), lz4.ChecksumOption(false)))
 		return w
 	}}
-	zstdDecoder = sync.OnceValue(func() *zstd.Decoder {
-		d, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(MaxInflated))
+	zstdReaders = sync.Pool{New: func() any {
+		r, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(MaxInflated))
 		must(err)
-		return d
-	})
+		return r
+	}}
 	zstdEncoder = sync.OnceValue(func() *zstd.Encoder {
 		e, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false), zstd.WithZeroFrames(true))
 		must(err)
@@ -127,26 +131,36 @@ func inflate(scratch []byte, codec Codec, src []byte) ([]byte, error) {
 	case Snappy:
 		return inflateSnappy(scratch[:0], src)
 	case Zstd:
-		out, err := zstdDecoder().DecodeAll(src, scratch[:0])
-		if errors.Is(err, zstd.ErrDecoderSizeExceeded) {
-			err = ErrTooLarge
+		// As a stream, because DecodeAll copies all of its output for each further frame.
+		r := zstdReaders.Get().(*zstd.Decoder)
+		defer zstdReaders.Put(r)
+		if err := r.Reset(bytes.NewReader(src)); err != nil {
+			return nil, err
 		}
-		return out, err
+		return readBounded(scratch, r)
 	default:
 		return nil, errors.New("no such codec")
 	}
+}
+
+// grow makes room for n more bytes. Doubling leaves less garbage behind than append's growth.
+func grow(out []byte, n int) []byte {
+	if cap(out)-len(out) >= n {
+		return out
+	}
+	return append(make([]byte, 0, min(2*cap(out), MaxInflated)+n), out...)
 }
 
 func readBounded(scratch []byte, r io.Reader) ([]byte, error) {
 	const room = 64 << 10 // with a whole block free, lz4 decodes in place
 	out := scratch[:0]
 	for {
-		out = slices.Grow(out, room)
+		out = grow(out, room)
 		n, err := r.Read(out[len(out):cap(out)])
 		out = out[:len(out)+n]
 		switch {
 		case len(out) > MaxInflated:
-			return nil, ErrTooLarge
+			return nil, errInflates
 		case err == io.EOF:
 			return out, nil
 		case err != nil:
@@ -182,9 +196,9 @@ func appendSnappyBlock(out, block []byte) ([]byte, error) {
 		return nil, err
 	}
 	if n > MaxInflated-len(out) {
-		return nil, ErrTooLarge
+		return nil, errInflates
 	}
-	out = slices.Grow(out, n)
+	out = grow(out, n)
 	_, err = s2.Decode(out[len(out):len(out)+n], block)
 	return out[:len(out)+n], err
 }

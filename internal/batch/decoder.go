@@ -1,6 +1,9 @@
 package batch
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+)
 
 // A Decoder opens batches, reusing its memory: what one call returns is valid
 // until the next, and may point into the batch. The zero value is ready. It is
@@ -9,6 +12,7 @@ type Decoder struct {
 	inflated []byte
 	raws     []Raw
 	records  []Record
+	headers  []Header
 }
 
 // Body returns the batch's records, decompressed.
@@ -58,10 +62,30 @@ func (d *Decoder) Each(b Batch, visit func(Raw) error) error {
 	return nil
 }
 
+// Decode is [Raw.Decode] for a caller that is done with each record before the next.
+func (d *Decoder) Decode(r Raw) (Record, error) {
+	rec, err := r.decode(d.headers)
+	if cap(rec.Headers) > cap(d.headers) {
+		d.headers = rec.Headers
+	}
+	return rec, err
+}
+
+// maxListed is the most records that are returned as a list, which takes far more memory than tiny records do.
+const maxListed = 2_000_000
+
+// list is Each for a caller that keeps every record.
+func (d *Decoder) list(b Batch, visit func(Raw) error) error {
+	if b.Count() > maxListed {
+		return fmt.Errorf("%w: the one at offset %d has more than %d records", ErrTooLarge, b.BaseOffset(), maxListed)
+	}
+	return d.Each(b, visit)
+}
+
 // Raws returns the batch's records with their payloads unopened.
 func (d *Decoder) Raws(b Batch) ([]Raw, error) {
 	d.raws = d.raws[:0]
-	err := d.Each(b, func(r Raw) error {
+	err := d.list(b, func(r Raw) error {
 		d.raws = append(d.raws, r)
 		return nil
 	})
@@ -71,7 +95,7 @@ func (d *Decoder) Raws(b Batch) ([]Raw, error) {
 // Records returns the batch's records, decoded.
 func (d *Decoder) Records(b Batch) ([]Record, error) {
 	d.records = d.records[:0]
-	err := d.Each(b, func(r Raw) error {
+	err := d.list(b, func(r Raw) error {
 		rec, err := r.Decode()
 		d.records = append(d.records, rec)
 		return err

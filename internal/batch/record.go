@@ -1,6 +1,10 @@
 package batch
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"fmt"
+	"math/bits"
+)
 
 // A Record is a decoded record. A nil Key or Value is null, and an empty one is empty.
 type Record struct {
@@ -25,15 +29,31 @@ type Raw struct {
 	Payload   []byte
 }
 
+// MaxHeaders is the most headers that a record may have to be decoded. Each takes
+// twenty times more memory than the two bytes that it may be encoded in.
+const MaxHeaders = 100_000
+
 // Decode opens the payload. The record's slices point into it.
-func (r Raw) Decode() (Record, error) {
+func (r Raw) Decode() (Record, error) { return r.decode(nil) }
+
+// decode puts the headers in room if they fit, and keeps the keys there that are the same.
+func (r Raw) decode(room []Header) (Record, error) {
 	c := cursor{rest: r.Payload}
 	rec := Record{Offset: r.Offset, Timestamp: r.Timestamp, Key: c.bytes(), Value: c.bytes()}
-	if n := c.headerCount(); n > 0 {
+	switch n := int(c.headerCount()); {
+	case n > MaxHeaders:
+		return rec, fmt.Errorf("%w: the record at offset %d has more than %d headers", ErrTooLarge, r.Offset, MaxHeaders)
+	case n > cap(room):
 		rec.Headers = make([]Header, n)
-		for i := range rec.Headers {
-			rec.Headers[i] = Header{Key: string(c.headerKey()), Value: c.bytes()}
+	case n > 0:
+		rec.Headers = room[:n]
+	}
+	for i := range rec.Headers {
+		h := &rec.Headers[i]
+		if key := c.headerKey(); h.Key != string(key) {
+			h.Key = string(key)
 		}
+		h.Value = c.bytes()
 	}
 	return rec, r.finish(&c)
 }
@@ -65,6 +85,16 @@ type cursor struct {
 func (c *cursor) fail() { c.rest, c.bad = nil, true }
 
 func (c *cursor) varint() int64 {
+	if len(c.rest) >= 2 { // nearly all take one byte or two
+		u, n := uint64(c.rest[0]), 1
+		if u >= 0x80 {
+			u, n = u&0x7f|uint64(c.rest[1])<<7, 2
+		}
+		if u < 1<<14 {
+			c.rest = c.rest[n:]
+			return int64(u>>1) ^ -int64(u&1)
+		}
+	}
 	v, n := binary.Varint(c.rest)
 	if n <= 0 {
 		c.fail()
@@ -131,10 +161,4 @@ func payloadSize(r *Record) int {
 // sizedLen is the encoded length of n bytes. Null and empty both take one.
 func sizedLen(n int) int { return varintLen(int64(n)) + n }
 
-func varintLen(v int64) int {
-	n := 1
-	for u := uint64(v<<1 ^ v>>63); u >= 0x80; u >>= 7 {
-		n++
-	}
-	return n
-}
+func varintLen(v int64) int { return (bits.Len64(uint64(v<<1^v>>63)|1) + 6) / 7 }

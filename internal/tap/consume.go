@@ -14,7 +14,6 @@ import (
 	"lifeboat/connectors"
 	"lifeboat/connectors/kafka"
 	"lifeboat/internal/admin"
-	"lifeboat/internal/batch"
 	"lifeboat/internal/kafkaclient"
 )
 
@@ -34,7 +33,7 @@ type Consumer struct {
 
 	mu      sync.Mutex
 	out     *bufio.Writer
-	decoder batch.Decoder
+	reader  connectors.Reader
 	printed int64
 }
 
@@ -92,23 +91,18 @@ func (c *Consumer) Write(_ context.Context, chunk *connectors.Chunk) error {
 	if chunk.Break != nil {
 		c.env.Report.Addf(connectors.Missing, "%s: %s", chunk.Partition, chunk.Break)
 	}
-	for b := range batch.All(chunk.Data) {
-		records, err := c.decoder.Records(b)
-		if err != nil {
-			return fmt.Errorf("%s: %w", chunk.Partition, err)
-		}
-		for i := range records {
-			if c.full() {
-				break
-			}
-			if err := c.Format.write(c.out, chunk.Partition, &records[i]); err != nil {
-				return err
-			}
-			c.printed++
-		}
+	err := c.reader.Each(chunk, func(r *connectors.Record) error {
 		if c.full() {
 			return errEnough
 		}
+		c.printed++
+		return c.Format.write(c.out, chunk.Partition, &r.Record)
+	})
+	switch {
+	case err != nil:
+		return fmt.Errorf("%s: %w", chunk.Partition, err)
+	case c.full():
+		return errEnough
 	}
 	return c.out.Flush()
 }
