@@ -23,7 +23,11 @@ func ShardsKey(pipeline string) Key[Shards] { return Key[Shards](key("shards", p
 // SetPositions adds where a pipeline's kafka sink has come to in some source partitions.
 func (c *Changes) SetPositions(pipeline string, positions connectors.Positions) {
 	for p, at := range positions {
-		Set(c, Key[connectors.Positions](key("position", pipeline, p.Topic, strconv.Itoa(int(p.Index)))), connectors.Positions{p: at})
+		if k := Key[connectors.Positions](key("position", pipeline, p.Topic, strconv.Itoa(int(p.Index)))); at.Started {
+			Set(c, k, connectors.Positions{p: at})
+		} else {
+			Delete(c, k)
+		}
 	}
 }
 
