@@ -36,18 +36,23 @@ type backupJob struct {
 	peer  []string // settings of the peer, if not the defaults
 }
 
+func (j backupJob) ours(harness.T) contender {
+	return j.contender(j.command, func(t harness.T, s *harness.Store) { j.w.compare(t, digestBackup(t, s)) })
+}
+
+func (j backupJob) theirs(harness.T) contender {
+	return j.contender(
+		func(t harness.T, s *harness.Store) *exec.Cmd { return osoBackup(t, j.w, s, j.peer...) },
+		func(t harness.T, s *harness.Store) { checkOSOBackup(t, j.w, s) })
+}
+
 func (j backupJob) row(name string, target float64) row {
-	return row{name: "backup/" + name, peer: "OSO", target: target, prepare: func(harness.T) (ours, peer contender) {
-		return j.contender(j.command, func(t harness.T, s *harness.Store) { j.w.compare(t, digestBackup(t, s)) }),
-			j.contender(
-				func(t harness.T, s *harness.Store) *exec.Cmd { return osoBackup(t, j.w, s, j.peer...) },
-				func(t harness.T, s *harness.Store) { checkOSOBackup(t, j.w, s) })
-	}}
+	return row{name: "backup/" + name, peer: "OSO", target: target, prepare: both(j.ours, j.theirs)}
 }
 
 func (j backupJob) command(t harness.T, store *harness.Store) *exec.Cmd {
 	if j.sink == "" {
-		return lifeboat(t, "backup", "--from", j.w.source(t).Addr, "--to", store.URL, "--topics", j.w.pattern())
+		return lifeboat(t, backupArgs(t, j.w, store.URL)...)
 	}
 	return lifeboat(t, "run", "--once", harness.WriteFile(t, "bench.yaml", fmt.Sprintf(`
 clusters:
@@ -81,31 +86,38 @@ type restoreJob struct {
 }
 
 func (j restoreJob) row(name string, target float64) row {
-	return row{name: "restore/" + name, peer: "OSO", target: target, prepare: j.prepare}
+	return row{name: "restore/" + name, peer: "OSO", target: target, prepare: both(j.ours, j.theirs)}
 }
 
-func (j restoreJob) prepare(t harness.T) (ours, peer contender) {
-	store := harness.NewFolder(t)
-	harness.Spawn(t, backupJob{w: j.w}.command(t, store)).Expect(t, 0)
-	var target *harness.Cluster
-	if j.bundled {
-		target = harness.StartBundled(t)
-	} else {
-		target = targetKafka(t)
-	}
-	ours = j.contender(target, func(t harness.T) *exec.Cmd {
+func (j restoreJob) ours(t harness.T) contender {
+	store, target := j.w.backedUp(t), newTarget(t, j.bundled)
+	return j.contender(target, func(t harness.T) *exec.Cmd {
 		return lifeboat(t, "restore", "--from", store.URL, "--to", target.Addr)
 	})
-	if *alone {
-		return ours, nil
-	}
-	peerStore := harness.NewFolder(t)
-	harness.Spawn(t, osoBackup(t, j.w, peerStore)).Expect(t, 0)
-	peer = j.contender(targetKafka(t), func(t harness.T) *exec.Cmd { return osoRestore(t, j.w, peerStore, targetKafka(t)) })
+}
+
+func (j restoreJob) theirs(t harness.T) contender {
+	store := harness.NewFolder(t)
+	harness.Spawn(t, osoBackup(t, j.w, store)).Expect(t, 0)
+	peer := j.contender(targetKafka(t), func(t harness.T) *exec.Cmd { return osoRestore(t, j.w, store, targetKafka(t)) })
 	if j.bundled { // our warm-up runs do not reach the peer's target
 		peer(t, false)
 	}
-	return ours, peer
+	return peer
+}
+
+// backedUp returns a folder that holds our backup of the workload.
+func (w *workload) backedUp(t harness.T) *harness.Store {
+	store := harness.NewFolder(t)
+	harness.Run(t, backupArgs(t, w, store.URL)...)
+	return store
+}
+
+func newTarget(t harness.T, bundled bool) *harness.Cluster {
+	if bundled {
+		return harness.StartBundled(t)
+	}
+	return targetKafka(t)
 }
 
 func (j restoreJob) contender(target *harness.Cluster, command func(harness.T) *exec.Cmd) contender {

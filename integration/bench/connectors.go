@@ -43,7 +43,7 @@ func sumFile(t harness.T, path string) (s lineSum) {
 	harness.Check(t, err)
 	defer f.Close()
 	lines := bufio.NewScanner(f)
-	for lines.Buffer(make([]byte, 1<<20), 1<<20); lines.Scan(); {
+	for lines.Buffer(make([]byte, 1<<20), 4<<20); lines.Scan(); {
 		s.add(lines.Bytes())
 	}
 	harness.Check(t, lines.Err())

@@ -25,6 +25,7 @@ var (
 	runs    = flag.Int("runs", 3, "timed runs of each tool")
 	warmups = flag.Int("warm", 2, "untimed runs of Lifeboat that warm the servers")
 	checked = flag.Bool("check", true, "check the copy after each timed run; without it no figures are kept")
+	chart   = flag.String("chart", "", "also draw the ratios to other tools into this SVG file")
 	profile = flag.String("profile", "", "write the CPU profile of Lifeboat's last run to this file")
 )
 
@@ -43,6 +44,16 @@ type row struct {
 // contender makes one run. It checks its copy if check is set, and leaves the servers as it found
 // them. What it starts on t lasts for this run.
 type contender func(t harness.T, check bool) sample
+
+// both prepares a row whose sides share nothing. A nil peer is left out.
+func both(ours, peer func(harness.T) contender) func(harness.T) (ours, peer contender) {
+	return func(t harness.T) (contender, contender) {
+		if peer == nil || *alone {
+			return ours(t), nil
+		}
+		return ours(t), peer(t)
+	}
+}
 
 var rows []row
 
@@ -75,6 +86,9 @@ func (benchmark) Run() int {
 		}
 	}
 	printTables(os.Stdout, results)
+	if *chart != "" {
+		harness.Check(t, os.WriteFile(*chart, drawChart(results), 0o644))
+	}
 	return 0
 }
 

@@ -36,7 +36,7 @@ type mirrorJob struct {
 }
 
 func (j mirrorJob) row(name string, target float64) row {
-	return row{name: "mirror/" + name, peer: mirrorPeer, target: target, prepare: j.prepare}
+	return row{name: "mirror/" + name, peer: mirrorPeer, target: target, prepare: both(j.ours, j.theirs)}
 }
 
 // reach returns a cluster's address, through a proxy if the link is to be slow.
@@ -49,14 +49,10 @@ func reach(t harness.T, c *harness.Cluster, delay time.Duration) string {
 	return proxy.Addr
 }
 
-func (j mirrorJob) prepare(t harness.T) (ours, peer contender) {
-	source, target := j.w.source(t).Cluster, targetKafka
-	if j.bundled {
-		bundled := harness.StartBundled(t)
-		target = func(harness.T) *harness.Cluster { return bundled }
-	}
+func (j mirrorJob) ours(t harness.T) contender {
+	source := j.w.source(t).Cluster
 	from := reach(t, source, j.sourceDelay)
-	ours = j.contender(target, func(t harness.T, c *harness.Cluster, to string) sample {
+	return j.contender(newTarget(t, j.bundled), func(t harness.T, c *harness.Cluster, to string) sample {
 		// The copy of the run before has been deleted, which a mirror takes up again only when told to.
 		cmd := lifeboat(t, "mirror", "--once", "--from", from, "--to", to, "--topics", j.w.pattern(), "--resync", "*")
 		if j.sourceDelay+j.targetDelay == 0 {
@@ -69,18 +65,21 @@ func (j mirrorJob) prepare(t harness.T) (ours, peer contender) {
 		s.Note = fmt.Sprintf("%.1f s from start to exit", p.Expect(t, 0).Wall.Seconds())
 		return s
 	})
-	peer = j.contender(targetKafka, func(t harness.T, c *harness.Cluster, to string) sample {
+}
+
+func (j mirrorJob) theirs(t harness.T) contender {
+	source := j.w.source(t).Cluster
+	from := reach(t, source, j.sourceDelay)
+	return j.contender(targetKafka(t), func(t harness.T, c *harness.Cluster, to string) sample {
 		settle()
 		p := startMirrorMaker(t, from, to, j.w.pattern(), j.w.codec)
 		defer p.Kill()
 		return timedSecondHalf(t, p, j.w, c, source, c)
 	})
-	return ours, peer
 }
 
-func (j mirrorJob) contender(target func(harness.T) *harness.Cluster, run func(harness.T, *harness.Cluster, string) sample) contender {
+func (j mirrorJob) contender(c *harness.Cluster, run func(harness.T, *harness.Cluster, string) sample) contender {
 	return func(t harness.T, check bool) sample {
-		c := target(t)
 		j.w.create(t, c) // the peer's time leaves that out
 		s := run(t, c, reach(t, c, j.targetDelay))
 		if check {

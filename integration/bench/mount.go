@@ -104,17 +104,18 @@ func tenfoldRow(t harness.T) (ours, peer contender) {
 	return large.firstRecord(true), mountablePlain(t).firstRecord(true)
 }
 
+func (m mountable) readAll(t harness.T, check bool) sample {
+	var got digests
+	s := m.timed(t, func(c *harness.Cluster) { got = digestTopics(t, c, m.w.name) })
+	if check {
+		m.w.compare(t, got)
+	}
+	return s
+}
+
 func readAllRow(t harness.T) (ours, peer contender) {
 	m := mountablePlain(t)
-	ours = func(t harness.T, check bool) sample {
-		var got digests
-		s := m.timed(t, func(c *harness.Cluster) { got = digestTopics(t, c, plain.name) })
-		if check {
-			plain.compare(t, got)
-		}
-		return s
-	}
-	return ours, restoreJob{w: plain}.contender(targetKafka(t), func(t harness.T) *exec.Cmd {
+	return m.readAll, restoreJob{w: plain}.contender(targetKafka(t), func(t harness.T) *exec.Cmd {
 		return lifeboat(t, "restore", "--from", m.store.URL, "--to", targetKafka(t).Addr)
 	})
 }

@@ -12,14 +12,18 @@ import (
 )
 
 // orders are seeded JSON orders, about 35 MB of them. Workloads cycle through them.
-var orders = sync.OnceValue(func() []harness.Record {
-	random := rand.New(rand.NewPCG(1, 2))
-	all := make([]harness.Record, 72_000)
-	for i := range all {
-		all[i] = newOrder(random)
-	}
-	return all
-})
+var orders = seeded(1, 72_000, newOrder)
+
+func seeded(seed uint64, count int, draw func(*rand.Rand) harness.Record) func() []harness.Record {
+	return sync.OnceValue(func() []harness.Record {
+		random := rand.New(rand.NewPCG(seed, 2))
+		all := make([]harness.Record, count)
+		for i := range all {
+			all[i] = draw(random)
+		}
+		return all
+	})
+}
 
 var (
 	statuses  = []string{"created", "paid", "shipped", "delivered", "cancelled"}

@@ -64,6 +64,11 @@ func median(samples []sample) sample {
 	return middle
 }
 
+// ratio is the peer's figure over ours, or 0 without a peer.
+func (r result) ratio() float64 { return median(r.Peer).Figure / median(r.Ours).Figure }
+
+func (r result) missed() bool { return len(r.Peer) > 0 && r.ratio() < r.target }
+
 var columns = []string{"row", "Lifeboat", "peer", "ratio", "target", "CPU, s", "peak RSS, MiB", "stored, MB", "servers' CPU, s", "note"}
 
 // cells are in the order of columns. A pair is Lifeboat's, then the peer's.
@@ -80,11 +85,11 @@ func (r result) cells() []string {
 	}
 	var ratio, target string
 	if len(r.Peer) > 0 {
-		ratio = fmt.Sprintf("%.2fx", peer.Figure/ours.Figure)
+		ratio = fmt.Sprintf("%.2fx", r.ratio())
 	}
 	if r.target > 0 {
 		target = fmt.Sprintf("%gx", r.target)
-		if len(r.Peer) > 0 && peer.Figure/ours.Figure < r.target {
+		if r.missed() {
 			target += ", missed"
 		}
 	}

@@ -3,11 +3,15 @@
 package main
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/twmb/franz-go/pkg/kadm"
 
 	"lifeboat/integration/harness"
 )
@@ -33,47 +37,84 @@ type filled struct {
 	digests map[string]digests // by workload
 }
 
-// The wide workload has a cluster to itself, so that its partitions do not slow the other rows.
-var (
-	narrowSource = harness.Shared(func(t harness.T) filled { return startFilled(t, "narrow-1", plain, hot, lz4, zstd) })
-	wideSource   = harness.Shared(func(t harness.T) filled { return startFilled(t, "wide-1", wide) })
-)
+// A shelf is a cluster of workloads, started when a row first needs it.
+type shelf struct{ start func(harness.T) filled }
 
-// source returns Apache Kafka holding the workload.
-func (w *workload) source(t harness.T) filled {
-	if w == wide {
-		return wideSource(t)
-	}
-	return narrowSource(t)
+// The wide workload has a cluster to itself, so that its partitions do not slow the other rows.
+var narrowShelf, wideShelf, oddShelf = new(shelf), new(shelf), new(shelf)
+
+func init() {
+	narrowShelf.cache("narrow-1", plain, hot, lz4, zstd)
+	wideShelf.cache("wide-1", wide)
+	oddShelf.cache("odd-1", oddWorkloads...)
 }
 
-// startFilled starts Kafka on a clone of cached data. Change the name when the workloads change.
-func startFilled(t harness.T, name string, workloads ...*workload) filled {
-	cached := harness.Cached(t, filepath.Join("bench", name), func(dir string) {
-		t.Logf("filling %s, once", name)
-		options := stockKafka("log.retention.ms=-1")
-		options.Dir = dir
-		c := harness.StartKafka(t, options)
-		sums := map[string]digests{}
-		for _, w := range workloads {
-			w.create(t, c)
-			w.produce(t, c)
-			sums[w.name] = digestTopics(t, c, w.topics()...)
-		}
-		writeJSON(t, filepath.Join(dir, "digests.json"), sums)
-		c.Nodes[0].Stop(t)
-	})
+// source returns the cluster that holds the workload.
+func (w *workload) source(t harness.T) filled { return cmp.Or(w.home, narrowShelf).start(t) }
+
+// cache makes the shelf Apache Kafka, on a clone of cached data. Change the name when the workloads change.
+func (s *shelf) cache(name string, workloads ...*workload) {
 	options := stockKafka("log.retention.ms=-1")
-	options.Dir = harness.TempDir(t)
-	harness.Check(t, clone(cached, options.Dir))
-	f := filled{Cluster: harness.StartKafka(t, options)}
-	readJSON(t, filepath.Join(cached, "digests.json"), &f.digests)
-	for _, w := range workloads {
-		for _, topic := range w.topics() {
-			f.Ends(t, topic)
+	s.start = harness.Shared(func(t harness.T) filled {
+		cached := harness.Cached(t, filepath.Join("bench", name), func(dir string) {
+			t.Logf("filling %s, once", name)
+			options.Dir = dir
+			c := harness.StartKafka(t, options)
+			writeJSON(t, filepath.Join(dir, "digests.json"), fill(t, c, workloads...).digests)
+			c.Nodes[0].Stop(t)
+		})
+		options.Dir = harness.TempDir(t)
+		harness.Check(t, clone(cached, options.Dir))
+		f := filled{Cluster: harness.StartKafka(t, options)}
+		readJSON(t, filepath.Join(cached, "digests.json"), &f.digests)
+		for _, w := range workloads {
+			for _, topic := range w.topics() {
+				f.Ends(t, topic)
+			}
 		}
+		return f
+	})
+}
+
+func fill(t harness.T, c *harness.Cluster, workloads ...*workload) filled {
+	f := filled{Cluster: c, digests: map[string]digests{}}
+	for _, w := range workloads {
+		w.create(t, c)
+		if w.lay == nil {
+			w.produce(t, c)
+		} else {
+			w.layDown(t, c)
+		}
+		w.commit(t, c)
+		f.digests[w.name] = digestTopics(t, c, w.topics()...)
 	}
 	return f
+}
+
+// layDown puts the workload's logs in Kafka's folder, and has Kafka index them.
+func (w *workload) layDown(t harness.T, c *harness.Cluster) {
+	node := c.Nodes[0]
+	node.Stop(t)
+	for p := range w.partitions {
+		segment := filepath.Join(node.Dir, fmt.Sprint(w.name, "-", p), strings.Repeat("0", 20))
+		harness.Check(t, os.WriteFile(segment+".log", w.lay(w.records/w.partitions), 0o644))
+		harness.Check(t, os.Remove(segment+".index"))
+	}
+	node.Start(t)
+	c.Ends(t, w.name)
+}
+
+func (w *workload) group(i int) string { return fmt.Sprint(w.name, "-group-", i) }
+
+// commit commits group i at offset i.
+func (w *workload) commit(t harness.T, c *harness.Cluster) {
+	for i := range w.groups {
+		var offsets kadm.Offsets
+		for p := range w.partitions {
+			offsets.AddOffset(w.name, int32(p), int64(i), -1)
+		}
+		harness.Check(t, c.Admin.CommitAllOffsets(harness.Context(t), w.group(i), offsets))
+	}
 }
 
 // clone copies Kafka's folder, but links the workloads' segments, which nothing writes to.
@@ -96,6 +137,11 @@ func clone(from, to string) error {
 // check fails unless the cluster holds exactly the workload's records, under the same topic names.
 func (w *workload) check(t harness.T, c *harness.Cluster) {
 	w.compare(t, digestTopics(t, c, w.topics()...))
+	for i := 0; i < w.groups; i += 97 {
+		if got := c.Commits(t, w.group(i), w.name); len(got) != w.partitions || got[0] != int64(i) {
+			t.Fatalf("%s is at %v in the copy", w.group(i), got)
+		}
+	}
 }
 
 func (w *workload) compare(t harness.T, got digests) {

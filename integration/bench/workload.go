@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -14,7 +15,7 @@ import (
 	"lifeboat/integration/harness"
 )
 
-// workload is a number of orders, and how a producer laid them out.
+// workload is a number of records, and how a producer laid them out.
 type workload struct {
 	name       string
 	records    int
@@ -22,6 +23,14 @@ type workload struct {
 	partitions int // of each topic
 	batchBytes int // before compression
 	codec      harness.Codec
+
+	home   *shelf                  // the cluster that holds it; narrow if nil
+	draw   func() []harness.Record // the records that it cycles through; orders if nil
+	idle   int                     // further partitions of each topic, which stay empty
+	groups int                     // consumer groups, each with a commit on every partition
+	// lay, if set, returns the log of a partition of so many records, which no producer could write as quickly.
+	lay     func(records int) []byte
+	configs []string
 
 	cut     sync.Once
 	batches []kmsg.RecordBatch
@@ -32,7 +41,7 @@ var (
 	hot   = &workload{name: "hot", records: 2_000_000, topicCount: 1, partitions: 1, batchBytes: 16 << 10}
 	lz4   = &workload{name: "lz4", records: 2_000_000, topicCount: 1, partitions: 12, batchBytes: 16 << 10, codec: harness.LZ4}
 	zstd  = &workload{name: "zstd", records: 2_000_000, topicCount: 1, partitions: 12, batchBytes: 512 << 10, codec: harness.Zstd}
-	wide  = &workload{name: "wide", records: 400_000, topicCount: 200, partitions: 10, batchBytes: 16 << 10, codec: harness.LZ4}
+	wide  = &workload{name: "wide", records: 400_000, topicCount: 200, partitions: 10, batchBytes: 16 << 10, codec: harness.LZ4, home: wideShelf}
 )
 
 // pattern matches the workload's topics and no others.
@@ -56,19 +65,29 @@ func (w *workload) topics() []string {
 
 // create creates the workload's topics, empty.
 func (w *workload) create(t harness.T, c *harness.Cluster, configs ...string) {
-	c.CreateTopics(t, w.topics(), w.partitions, configs...)
+	c.CreateTopics(t, w.topics(), w.partitions+w.idle, slices.Concat(w.configs, configs)...)
 }
 
-// pool is the orders cut into the workload's batches, a millisecond between records. Encoding them
+func (w *workload) drawn() []harness.Record {
+	if w.draw == nil {
+		return orders()
+	}
+	return w.draw()
+}
+
+// pool is the records cut into the workload's batches, a millisecond between records. Encoding them
 // once keeps the load cheap.
 func (w *workload) pool() []kmsg.RecordBatch {
 	w.cut.Do(func() {
 		const batchHeader, recordOverhead = 61, 10
 		var records []harness.Record
 		size := batchHeader
-		for _, order := range orders() {
+		for _, order := range w.drawn() {
 			length := len(order.Key) + len(order.Value) + recordOverhead
-			if size += length; size > w.batchBytes {
+			for _, h := range order.Headers {
+				length += len(h.Key) + len(h.Value) + 2
+			}
+			if size += length; size > w.batchBytes && len(records) > 0 {
 				w.batches = append(w.batches, harness.NewBatch(w.codec, records...))
 				records, size = nil, batchHeader+length
 			}
@@ -85,7 +104,7 @@ type cursor struct{ next, written, share int }
 func (c *cursor) batch(w *workload) kmsg.RecordBatch {
 	b := w.pool()[c.next%len(w.pool())]
 	if left := c.share - c.written; int(b.NumRecords) > left {
-		b = harness.NewBatch(w.codec, orders()[c.next%1000*31:][:left]...)
+		b = harness.NewBatch(w.codec, w.drawn()[c.next%1000*31:][:left]...)
 	}
 	b.FirstSequence = int32(c.written)
 	c.next++
@@ -111,7 +130,7 @@ func (w *workload) produce(t harness.T, c *harness.Cluster) {
 			for i, topic := range w.topics() {
 				cursors := map[int32]*cursor{}
 				for _, p := range meta.Topics[topic].Partitions {
-					if n := i*w.partitions + int(p.Partition); p.Leader == broker.NodeID {
+					if n := i*w.partitions + int(p.Partition); p.Leader == broker.NodeID && int(p.Partition) < w.partitions {
 						cursors[p.Partition] = &cursor{next: n * 613, share: (w.records + n) / total}
 					}
 				}
