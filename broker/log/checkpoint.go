@@ -34,7 +34,7 @@ type snapshot struct {
 	Closed  bool // no frame follows it
 	Logs    []storedLog
 
-	shortened []*segment
+	overlong []*segment
 }
 
 type storedLog struct {
@@ -97,8 +97,7 @@ func (s *Store) checkpoint(closing bool) error {
 	const parallel = 16
 	s.checkpointing.Lock()
 	defer s.checkpointing.Unlock()
-	p, spans, garbage := s.freeze()
-	p.Closed = closing
+	p, spans, garbage := s.freeze(closing)
 	if err := s.syncSpans(spans, parallel); err != nil {
 		return fmt.Errorf("checkpoint: %w", err)
 	}
@@ -112,7 +111,7 @@ func (s *Store) checkpoint(closing bool) error {
 	s.journal.mu.Lock()
 	s.journal.turned = false
 	s.journal.mu.Unlock()
-	for _, seg := range p.shortened {
+	for _, seg := range p.overlong {
 		_ = seg.cutTail() // only tidies: nothing reads past a segment's size
 	}
 	err := s.remove(garbage)
@@ -121,7 +120,7 @@ func (s *Store) checkpoint(closing bool) error {
 }
 
 // freeze copies the state of all logs as of one point in the journal.
-func (s *Store) freeze() (*snapshot, []span, []*segment) {
+func (s *Store) freeze(closing bool) (*snapshot, []span, []*segment) {
 	s.world.Lock()
 	defer s.world.Unlock()
 	j := &s.journal
@@ -130,7 +129,7 @@ func (s *Store) freeze() (*snapshot, []span, []*segment) {
 		j.turn, j.turned = true, true
 	}
 	j.mu.Unlock()
-	p := &snapshot{Last: j.last.Load(), Salt: j.salt, History: s.history, Boot: s.fs.Boot(), Synced: s.options.Sync}
+	p := &snapshot{Last: j.last.Load(), Salt: j.salt, History: s.history, Boot: s.fs.Boot(), Synced: s.options.Sync, Closed: closing}
 	var spans []span
 	for _, l := range s.Logs() {
 		l.mu.Lock()
@@ -140,8 +139,8 @@ func (s *Store) freeze() (*snapshot, []span, []*segment) {
 			for _, seg := range l.segments {
 				stored.Segments = append(stored.Segments, seg.Extent)
 				spans = append(spans, span{seg, 0, seg.Size})
-				if seg.shortened {
-					p.shortened, seg.shortened = append(p.shortened, seg), false
+				if seg.overlong || closing && seg == l.tail() && seg.Size >= padFrom {
+					p.overlong, seg.overlong = append(p.overlong, seg), false
 				}
 			}
 			p.Logs = append(p.Logs, stored)

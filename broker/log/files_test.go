@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
+	"lifeboat/broker/disk"
 	"lifeboat/internal/batch"
 )
 
@@ -46,4 +47,27 @@ func FuzzStoredFiles(f *testing.F) {
 			t.Fatal("an accepted index does not round trip")
 		}
 	})
+}
+
+func TestFinishedSegmentsHoldNothingButBatches(t *testing.T) {
+	s := newSubject(t, Policy{SegmentBytes: padFrom + 3*strideBytes, SegmentAge: time.Hour})
+	batches := 0
+	fill := func(n int) {
+		for range n {
+			s.add(build(batch.None, batch.Record{Value: make([]byte, 10_000)}))
+			batches++
+		}
+	}
+	for _, restart := range []func(){s.restart, func() { s.open(s.fs.AfterKill()) }} {
+		fill(240)
+		restart()
+		for _, seg := range s.segments {
+			if data, err := disk.ReadFile(s.fs, seg.name); err != nil || int64(len(data)) != seg.Size {
+				t.Fatalf("%s has %d bytes, of which %d are batches: %v", seg.name, len(data), seg.Size, err)
+			}
+		}
+	}
+	if got := len(s.consume()); got != batches {
+		t.Fatalf("%d of %d records are left", got, batches)
+	}
 }

@@ -125,7 +125,7 @@ func (l *Log) carryOut(plan cutPlan) {
 	l.segments = slices.Clone(l.segments[:plan.segments])
 	if seg := l.tail(); seg != nil {
 		if seg.Sealed = true; plan.pos > 0 && plan.pos < seg.Size {
-			seg.Size, seg.Next, seg.index, seg.shortened = plan.pos, plan.next, index{}, true
+			seg.Size, seg.Next, seg.index, seg.overlong = plan.pos, plan.next, index{}, true
 		}
 	}
 	s := &l.state

@@ -22,6 +22,10 @@ type index struct {
 	next   int64 // the offset after the last covered batch
 	saved  int64 // how much the file covers
 	broken error // why the rest cannot be indexed
+
+	// recent is where the last few batches end, which is where followers and
+	// readers of the tail ask from. Finding those takes no read of the segment.
+	recent [8]struct{ pos, offset int64 }
 }
 
 // block is a run of whole batches that ends where the next block starts.
@@ -49,6 +53,8 @@ func (x *index) add(b batch.Batch, previousEnd int64, sound bool) {
 	last := &x.blocks[n-1]
 	last.maxTime, last.sound = max(last.maxTime, b.MaxTimestamp()), last.sound && sound
 	x.size, x.next = x.size+int64(b.Size()), b.LastOffset()+1
+	copy(x.recent[1:], x.recent[:])
+	x.recent[0].pos, x.recent[0].offset = x.size, x.next
 }
 
 // at returns the number of the block that holds a position.
@@ -149,6 +155,11 @@ func (g *segment) locate(offset int64) (int64, error) {
 	x := &g.index
 	if offset >= x.next {
 		return x.size, nil
+	}
+	for _, end := range x.recent {
+		if end.offset == offset {
+			return end.pos, nil
+		}
 	}
 	i := max(sort.Search(len(x.blocks), func(i int) bool { return x.blocks[i].offset > offset })-1, 0)
 	if len(x.blocks) == 0 {

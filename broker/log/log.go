@@ -164,7 +164,7 @@ func (l *Log) place(c *change, data []byte, policy *Policy) (*segment, error) {
 		return nil, nil
 	}
 	seg := l.segmentFor(data, c.time, policy)
-	if err := seg.writeAt(data, seg.Size); err != nil {
+	if err := seg.append(data); err != nil {
 		if seg != l.tail() {
 			l.store.discard([]*segment{seg})
 		}
@@ -196,7 +196,10 @@ func (l *Log) segmentFor(data []byte, now int64, policy *Policy) *segment {
 
 // apply is the one way in which a change takes effect, live or in recovery.
 func (l *Log) apply(c change, seg *segment, data []byte) {
-	if seg != nil && seg != l.tail() {
+	if last := l.tail(); seg != nil && seg != last {
+		if last != nil {
+			last.overlong = true
+		}
 		l.segments = append(l.segments, seg)
 		l.state.NextSegmentID = max(l.state.NextSegmentID, seg.ID+1)
 	}

@@ -19,7 +19,7 @@ const logsDir = "logs"
 type Extent struct {
 	ID         int64 // unique within the log
 	Base, Next int64 // its batches lie within [Base, Next)
-	Size       int64 // the file may be longer, after a failed write
+	Size       int64 // the file may be longer, by padding or a failed write
 	FirstTime  int64 // of its first batch
 	MaxTime    int64
 	Created    int64
@@ -31,11 +31,11 @@ type Extent struct {
 // segment is one file of batches. Log.mu guards Extent and index.
 type segment struct {
 	Extent
-	index     index
-	shortened bool // by a truncation, so the file is longer than Size
-	reported  bool // its damage was logged
-	store     *Store
-	name      string
+	index    index
+	overlong bool // it takes no more appends, and its file may be longer than Size
+	reported bool // its damage was logged
+	store    *Store
+	name     string
 
 	checkpointed int64 // its size in the last checkpoint; guarded by Store.checkpointing
 
