@@ -49,6 +49,7 @@ type Broker struct {
 	quorum           *quorum.Quorum // nil on a single node, as is hub
 	hub              *link.Hub
 	review, reseated chan struct{}
+	welcomed         chan struct{} // closed when the node first has its cluster's metadata
 
 	// admin is held from checking a change of metadata until it is applied.
 	admin sync.Mutex
@@ -85,7 +86,7 @@ func Start(config Config) (*Broker, error) {
 func start(config Config, fs disk.FS, supply func(*Broker) error) (*Broker, error) {
 	config.Settings = config.withDefaults()
 	b := &Broker{node: singleNode, config: config, fs: fs, logger: cmp.Or(config.Logger, slog.Default())}
-	b.review, b.reseated = make(chan struct{}, 1), make(chan struct{}, 1)
+	b.review, b.reseated, b.welcomed = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
 	b.view.Store(&view{State: &cluster.State{}})
 	b.limits = readLimits(cluster.Layers{Static: config.Settings})
 	b.frames, b.decoders = newFramePool(b.limits.bufferedBytes), newDecoderPool()

@@ -49,6 +49,7 @@ func (b *Broker) startClustered(alone *cluster.State) (err error) {
 func (b *Broker) follow(state *cluster.State) {
 	if b.view.Load().byID == nil {
 		b.report("write a checkpoint", b.store.Share())
+		defer close(b.welcomed)
 	}
 	b.advance(state)
 }
@@ -96,6 +97,20 @@ func (b *Broker) Done() <-chan struct{} {
 // joined reports whether the node has metadata that it may act on.
 func (b *Broker) joined() bool {
 	return b.quorum == nil || b.view.Load().byID != nil && b.quorum.Context().Err() == nil
+}
+
+// awaitJoined gives a starting node time to join. Clients take a hang-up straight
+// after they connect for a wrong security setting, and some then do not retry.
+func (b *Broker) awaitJoined() bool {
+	if b.joined() {
+		return true
+	}
+	select {
+	case <-b.welcomed:
+	case <-b.Done():
+	case <-time.After(2 * b.limits.Millis("broker.session.timeout.ms")):
+	}
+	return b.joined()
 }
 
 func (b *Broker) leaveCluster() error {

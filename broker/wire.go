@@ -95,7 +95,7 @@ func (s *session) dispatch(frame []byte, release func()) error {
 		return s.send(s.correlation, tooNewAPIVersions())
 	case !known || version < api.min || version > api.max:
 		return fmt.Errorf("version %d of request %d (%s) is not supported", version, key, kmsg.NameForKey(key))
-	case !s.joined() && key != kmsg.ApiVersions.Int16():
+	case key != kmsg.ApiVersions.Int16() && !s.awaitJoined():
 		return errNotJoined // and the client tries another node
 	case !s.loggedIn && !api.beforeLogin:
 		return fmt.Errorf("it sent %s without logging in; the broker requires SASL", kmsg.NameForKey(key))
