@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -26,10 +25,13 @@ func (s *session) fetch(r *kmsg.FetchRequest) reply {
 		s.hangUp = s.send(s.correlation, &kmsg.FetchResponse{Version: r.Version, ErrorCode: kerr.FetchSessionIDNotFound.Code})
 		return reply{}
 	}
-	var parts []fetched
+	count := 0
+	for _, rt := range r.Topics {
+		count += len(rt.Partitions)
+	}
+	parts := make([]fetched, 0, count)
 	for _, rt := range r.Topics {
 		t, err := s.topicFor(opRead, r.Version >= 13, rt.Topic, rt.TopicID)
-		parts = slices.Grow(parts, len(rt.Partitions))
 		for i := range rt.Partitions {
 			part := fetched{asked: &rt.Partitions[i], err: err}
 			if err == nil {

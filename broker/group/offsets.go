@@ -183,7 +183,7 @@ func (c *Coordinator) dropOffsets(g *group, chosen func(Partition, Offset) bool)
 			}
 		}
 	}
-	if err := c.host.Put(entries...); err != nil {
+	if err := c.host.Put(entries...); err != nil || len(entries) == 0 {
 		return refusal.Unavailable(err)
 	}
 	for _, offsets := range all {

@@ -5,9 +5,7 @@ import (
 	"context"
 	"encoding/gob"
 	"errors"
-	"maps"
 	"net"
-	"slices"
 	"sync"
 	"time"
 
@@ -100,17 +98,22 @@ func (f *feed) talk(ctx context.Context) error {
 	}
 }
 
-// waiting returns the partitions with an unanswered report, and forgets the
-// reports of deleted ones. The metadata of an unknown topic may be on its way.
-func (f *feed) waiting() []cluster.Partition {
+// waiting returns partitions with an unanswered report, and forgets the reports
+// of deleted ones. The metadata of an unknown topic may be on its way. Nothing
+// urgent waits for a pulse, so each takes a bounded share, which a map picks at random.
+func (f *feed) waiting() (partitions []cluster.Partition) {
+	const share = 1000
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	state := f.host.Metadata()
-	maps.DeleteFunc(f.reports, func(p cluster.Partition, report *replica.Report) bool {
-		_, exists := state.Placement(p)
-		return !exists && state.Version > report.Metadata
-	})
-	return slices.Collect(maps.Keys(f.reports))
+	for p, report := range f.reports {
+		if _, exists := state.Placement(p); !exists && state.Version > report.Metadata {
+			delete(f.reports, p)
+		} else if partitions = append(partitions, p); len(partitions) == share {
+			break
+		}
+	}
+	return partitions
 }
 
 // answer sends the updates that the partitions have. On a pulse it also passes
