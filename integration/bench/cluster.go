@@ -13,7 +13,7 @@ import (
 
 func init() {
 	for _, r := range []row{
-		brokerJob{run: intake(plain, byCPU), ours: startBundledNodes, peer: startKafkaNodes}.row("intake-plain", "CPU-s", 2),
+		repeating(intake(plain, byCPU), brokerJob{ours: startBundledNodes, peer: startKafkaNodes}).row("intake-plain", "CPU-s", 2),
 		brokerJob{run: failover, ours: startBundledNodes, peer: startKafkaNodes}.row("failover", "s", 2),
 	} {
 		r.name = "cluster" + r.name[len("broker"):]
@@ -22,7 +22,12 @@ func init() {
 }
 
 func startBundledNodes(t harness.T, synced bool) *harness.Cluster {
-	return harness.StartBundledNodes(t, 3, fmt.Sprint("--fsync=", synced))
+	peers := []string{harness.FreeAddr(t), harness.FreeAddr(t), harness.FreeAddr(t)}
+	var nodes []*harness.Node
+	for i := range peers {
+		nodes = append(nodes, harness.BundledPeer(t, i, peers, fmt.Sprint("--fsync=", synced)))
+	}
+	return startProfiled(t, nodes...)
 }
 
 func startKafkaNodes(t harness.T, _ bool) *harness.Cluster {
