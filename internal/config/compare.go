@@ -119,6 +119,15 @@ func (p *Pipeline) Fingerprint() string {
 	return fmt.Sprintf("%x", hash.Sum(nil)[:8])
 }
 
+// Digest identifies the values of some of a connector's settings, without revealing them.
+func (c *Connector) Digest(keys ...string) string {
+	all, hash := flatten(c.Settings), sha256.New()
+	for _, key := range keys {
+		fmt.Fprintf(hash, "%v\x00", all[key].value)
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil)[:8])
+}
+
 // Text returns a connector's setting, or "" if it is absent, secret or not text.
 func (c *Connector) Text(key string) string {
 	s := flatten(c.Settings)[key]

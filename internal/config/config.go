@@ -7,8 +7,10 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"time"
 
 	"lifeboat/connectors"
@@ -17,7 +19,7 @@ import (
 // Config is a whole config file.
 type Config struct {
 	Memory    connectors.Size      `yaml:"memory" doc:"The budget for record data, shared by all pipelines."`
-	StateDir  string               `yaml:"state_dir" path:"true" doc:"Where to keep the positions of pipelines whose sinks store none. By default .lifeboat beside the config."`
+	StateDir  string               `yaml:"state_dir" path:"true" doc:"Where to keep pauses, drill results and the positions of pipelines whose sinks store none. By default .lifeboat beside the config."`
 	HTTP      *HTTP                `yaml:"http" doc:"Where a daemon serves its console, API and metrics. By default 127.0.0.1:9480, if that is free."`
 	Webhook   *Webhook             `yaml:"webhook" doc:"A URL to tell when a pipeline fails, finds data missing or recovers."`
 	Clusters  map[string]*Cluster  `yaml:"clusters" doc:"Kafka clusters, by the names that pipelines and commands use."`
@@ -29,6 +31,9 @@ type Config struct {
 
 // Defaults fills in what a config may leave out.
 func (c *Config) Defaults() { c.Memory = connectors.DefaultMemory }
+
+// StateFolder returns state_dir, or its default.
+func (c *Config) StateFolder() string { return cmp.Or(c.StateDir, filepath.Join(c.Dir, ".lifeboat")) }
 
 const minMemory connectors.Size = 16 << 20
 

@@ -73,7 +73,7 @@ func TestDaemonSettingsThatAreRefused(t *testing.T) {
 		pipeline + "shards: 1}}":                                "name one as `coordinator`",
 		pipeline + "shards: 2}}":                                "only a kafka source",
 		pipeline + "shards: 999}}":                              "want 1 to 256",
-		twoPipelines + "  third: {source: {type: reader}, sink: {type: writer}, shards: 1, after: [first]}": "use a schedule",
+		twoPipelines + "  third: {source: {type: reader}, sink: {type: writer}, shards: 1, after: [first]}": "give it `shards` too",
 	} {
 		if _, err := parse("c.yaml", []byte(text), ""); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: the error is %v, want %q and no secret", text, err, want)

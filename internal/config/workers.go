@@ -22,8 +22,8 @@ func (c *Config) validateShards() error {
 
 func (c *Config) checkShards(p *Pipeline) (key string, err error) {
 	for _, earlier := range p.After {
-		if p.Shards > 0 || c.Pipelines[earlier].Shards > 0 {
-			return "after", errors.New("a worker does not know when the others have finished, so `after` cannot involve a pipeline with shards; use a schedule")
+		if p.Shards > 0 && c.Pipelines[earlier].Shards == 0 {
+			return "after", fmt.Errorf("every worker would make its own run of %s, so they could not follow it together; give it `shards` too, if only 1", earlier)
 		}
 	}
 	switch {

@@ -53,8 +53,8 @@ func writeJSON(w http.ResponseWriter, status int, value any) {
 	_ = json.NewEncoder(w).Encode(value) // the client has gone
 }
 
-func (s *Server) getStatus(*http.Request) (any, error) {
-	status := s.status()
+func (s *Server) getStatus(r *http.Request) (any, error) {
+	status := s.status(r.Context())
 	for i := range status.Pipelines {
 		status.Pipelines[i].Samples = s.samples.last(status.Pipelines[i].Name, 60)
 	}
@@ -62,7 +62,7 @@ func (s *Server) getStatus(*http.Request) (any, error) {
 }
 
 func (s *Server) pipeline(r *http.Request) (*Pipeline, error) {
-	name, all := r.PathValue("name"), s.status().Pipelines
+	name, all := r.PathValue("name"), s.status(r.Context()).Pipelines
 	if i := slices.IndexFunc(all, func(p Pipeline) bool { return p.Name == name }); i >= 0 {
 		return &all[i], nil
 	}

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"context"
 	"errors"
 
 	"lifeboat/broker"
@@ -19,6 +20,9 @@ type LoneBroker struct {
 
 // Overview has no pipelines.
 func (l LoneBroker) Overview() engine.Overview { return engine.Overview{Config: l.Config} }
+
+// Canvass has nobody to ask.
+func (LoneBroker) Canvass(context.Context) {}
 
 // Current returns the config, which never changes.
 func (l LoneBroker) Current() *config.Config { return l.Config }

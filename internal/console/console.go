@@ -33,6 +33,7 @@ var web embed.FS
 // A Daemon is what the console shows and steers.
 type Daemon interface {
 	Overview() engine.Overview
+	Canvass(ctx context.Context)
 	Current() *config.Config
 	Cluster(name string) (kafkaclient.Config, error)
 	Brokers() map[string]*broker.Broker

@@ -86,7 +86,7 @@ func TestOtherSitesCannotReadOrDriveIt(t *testing.T) {
 	expect(t, s, 403, "only as localhost", pause, "Host: other.example", "Sec-Fetch-Site: same-origin")
 	expect(t, s, 403, "only as localhost", "GET /api/v1/status", "Host: localhost.other.example:9480")
 	expect(t, s, 404, "", "GET /api/v1/pipelines/nightly/pause")
-	if state := s.status().Pipelines[0].State; state == engine.Paused {
+	if state := s.status(t.Context()).Pipelines[0].State; state == engine.Paused {
 		t.Fatal("a refused request took effect")
 	}
 	expect(t, s, 200, `"state":"paused"`, pause, "Sec-Fetch-Site: same-origin", "Host: localhost:9480")

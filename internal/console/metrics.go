@@ -29,16 +29,17 @@ type collector struct{ *Server }
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	status, m := c.status(), meter{out: out, prefix: "lifeboat_"}
-	m.with("", "version", status.Version).put("build_info", "Always 1, with the version as a label.", 1)
-	m.put("config_last_reload_successful", "0 if the config file was refused at the last reload.", truth(status.ReloadError == ""))
-	overview := c.Daemon.Overview()
+	overview, m := c.Daemon.Overview(), meter{out: out, prefix: "lifeboat_"}
+	m.with("", "version", c.Version).put("build_info", "Always 1, with the version as a label.", 1)
+	m.put("config_last_reload_successful", "0 if the config file was refused at the last reload.", truth(overview.ReloadError == ""))
 	m.put("memory_budget_bytes", "The budget for record data.", float64(overview.Config.Memory))
 	m.put("memory_used_bytes", "The part of the budget that is in use.", float64(overview.MemoryUsed))
-	for i := range status.Pipelines {
-		putPipeline(m.with("pipeline_", "pipeline", status.Pipelines[i].Name), &status.Pipelines[i])
+	drills := c.drills(overview)
+	for _, health := range overview.Pipelines { // of this worker's shards, so that the workers' series add up
+		p := describe(overview.Config, health, drills[health.Name], time.Now())
+		putPipeline(m.with("pipeline_", "pipeline", p.Name), &p)
 	}
-	for _, name := range status.Clusters {
+	for name := range overview.Config.Clusters {
 		putGroups(m.with("", "cluster", name), c.groups.peek(name, time.Time{}))
 	}
 	for name, b := range c.Daemon.Brokers() {
@@ -59,7 +60,7 @@ func putPipeline(m meter, p *Pipeline) {
 	m.put("last_success_timestamp_seconds", "The end of the last good run, or a continuous pipeline's last good flush, or 0.", unix(p.LastSuccess))
 	m.put("partitions", "Partitions being followed.", float64(p.Partitions))
 	m.put("held_back_partitions", "Partitions that are stuck or stopped while the others go on.", float64(p.HeldBack))
-	if p.Protects {
+	if elsewhere := p.Shards != nil && len(p.Shards.Here) == 0 && p.State != engine.Failing && p.State != engine.Starting; p.Protects && !elsewhere {
 		age := math.Inf(1)
 		if p.Loss != nil {
 			age = *p.Loss

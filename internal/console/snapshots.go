@@ -49,5 +49,5 @@ func (s *Server) getSnapshots(r *http.Request) (any, error) {
 		Total     int                   `json:"total"`
 		Snapshots []backup.SnapshotInfo `json:"snapshots"`
 		Drills    []Drill               `json:"drills"`
-	}{len(all), tail(all, shownSnapshots), s.drills(s.Daemon.Overview(), p.Name)}, err
+	}{len(all), tail(all, shownSnapshots), append([]Drill{}, s.drills(s.Daemon.Overview())[p.Name]...)}, err
 }

@@ -1,7 +1,9 @@
 package console
 
 import (
+	"context"
 	"maps"
+	"path"
 	"slices"
 	"time"
 
@@ -64,34 +66,35 @@ type Drill struct {
 	Error    string    `json:"error,omitempty"`
 }
 
-func (s *Server) status() Status {
+// status speaks of whole pipelines, whichever workers have their shards.
+func (s *Server) status(ctx context.Context) Status {
+	s.Daemon.Canvass(ctx)
 	overview := s.Daemon.Overview()
 	status := Status{
 		Version: s.Version, Started: s.started, Now: time.Now(), ReloadError: overview.ReloadError,
 		Clusters: append([]string{}, slices.Sorted(maps.Keys(overview.Config.Clusters))...), Pipelines: []Pipeline{},
 	}
+	drills := s.drills(overview)
 	for _, health := range overview.Pipelines {
-		p := describe(overview.Config, health, status.Now)
-		if drills := s.drills(overview, p.Name); len(drills) > 0 {
-			p.Drill = &drills[len(drills)-1]
-		}
-		p.Verdict = judge(&p, status.Now)
-		status.Pipelines = append(status.Pipelines, p)
+		status.Pipelines = append(status.Pipelines, describe(overview.Config, health.Whole(), drills[health.Name], status.Now))
 	}
 	return status
 }
 
-func describe(cfg *config.Config, health engine.Health, now time.Time) Pipeline {
+func describe(cfg *config.Config, health engine.Health, drills []Drill, now time.Time) Pipeline {
 	settings := cfg.Pipelines[health.Name]
 	p := Pipeline{Health: health, Source: end(&settings.Source), Sink: end(&settings.Sink), Schedule: settings.Schedule.String(), After: settings.After}
-	if p.Protects = p.Source.Type == "kafka" && health.State != engine.Standby && health.State != engine.Finished; !p.Protects {
-		return p
+	if p.Protects = p.Source.Type == "kafka" && health.State != engine.Finished; p.Protects {
+		since := now
+		if !health.RecoveryPoint.IsZero() {
+			since, p.Loss = health.RecoveryPoint, new(max(now.Sub(health.RecoveryPoint).Seconds(), 0))
+		}
+		p.Objective = cfg.Objective(health.Name, since).Seconds()
 	}
-	since := now
-	if !health.RecoveryPoint.IsZero() {
-		since, p.Loss = health.RecoveryPoint, new(max(now.Sub(health.RecoveryPoint).Seconds(), 0))
+	if len(drills) > 0 {
+		p.Drill = &drills[len(drills)-1]
 	}
-	p.Objective = cfg.Objective(health.Name, since).Seconds()
+	p.Verdict = judge(&p, now)
 	return p
 }
 
@@ -108,7 +111,7 @@ func end(c *config.Connector) End {
 }
 
 func judge(p *Pipeline, now time.Time) Verdict {
-	failing := p.State == engine.Failing
+	failing := p.State == engine.Failing || p.Error != "" // perhaps on another worker
 	switch {
 	case p.State == engine.Halted, p.Drill != nil && !p.Drill.Passed:
 		return Bad
@@ -122,23 +125,29 @@ func judge(p *Pipeline, now time.Time) Verdict {
 	return Good
 }
 
-// drills returns the outcomes of this daemon's drills of a backup pipeline, oldest first.
-func (s *Server) drills(overview engine.Overview, name string) []Drill {
-	drills, sink := []Drill{}, &overview.Config.Pipelines[name].Sink
-	if sink.Spec.Name != "backup" {
-		return drills
-	}
-	for _, other := range overview.Pipelines {
-		d := overview.Config.Pipelines[other.Name]
-		if d.Sink.Spec.Name != "drill" || d.Source.Text("url") != sink.Text("url") || !slices.Contains([]string{"", name}, d.Source.Text("pipeline")) {
+// drills returns the outcomes of this daemon's drills of each backup pipeline, oldest first.
+func (s *Server) drills(overview engine.Overview) map[string][]Drill {
+	drills := map[string][]Drill{}
+	for _, health := range overview.Pipelines {
+		drill := overview.Config.Pipelines[health.Name]
+		if drill.Sink.Spec.Name != "drill" {
 			continue
 		}
-		for _, run := range s.Daemon.History(other.Name).Runs {
+		var outcomes []Drill
+		for _, run := range s.Daemon.History(health.Name).Runs {
 			if run.Status != engine.Stopped {
-				drills = append(drills, Drill{run.Began, other.Name, run.Status != engine.Failed, run.Error})
+				outcomes = append(outcomes, Drill{run.Began, health.Name, run.Status != engine.Failed, run.Error})
+			}
+		}
+		url, picked := path.Clean(drill.Source.Text("url")), drill.Source.Text("pipeline")
+		for name, p := range overview.Config.Pipelines {
+			if p.Sink.Spec.Name == "backup" && (picked == "" || picked == name) && path.Clean(p.Sink.Text("url")) == url {
+				drills[name] = append(drills[name], outcomes...)
 			}
 		}
 	}
-	slices.SortFunc(drills, func(a, b Drill) int { return a.Time.Compare(b.Time) })
+	for _, outcomes := range drills {
+		slices.SortFunc(outcomes, func(a, b Drill) int { return a.Time.Compare(b.Time) })
+	}
 	return drills
 }

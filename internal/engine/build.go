@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -37,7 +36,7 @@ func (p *Process) build(cfg *config.Config, name string, once bool, shard connec
 	}
 	pipeline := &Pipeline{
 		Env: env, GiveUpAfter: settings.GiveUpAfter,
-		Checkpoint: filepath.Join(cmp.Or(cfg.StateDir, env.Path(".lifeboat")), name+".json"),
+		Checkpoint: filepath.Join(cfg.StateFolder(), name+".json"),
 	}
 	if err := pipeline.connect(settings); err != nil {
 		return nil, errors.Join(err, pipeline.Close())

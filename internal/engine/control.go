@@ -18,7 +18,7 @@ type Action string
 
 // The actions.
 const (
-	// Pause saves what is in hand and stops, until Resume or the process's end.
+	// Pause saves what is in hand and stops, until Resume, even across a restart.
 	Pause  Action = "pause"
 	Resume Action = "resume"
 	// RunNow cuts short any wait: for the schedule, for another pipeline or after a failure.
@@ -32,8 +32,9 @@ var errStopping = errors.New("the daemon is stopping")
 
 // Control acts on a pipeline of a started process, without waiting for the effect.
 func (p *Process) Control(name string, action Action) (err error) {
+	var t *task
 	p.update(func() {
-		switch t := p.tasks[name]; {
+		switch t = p.tasks[name]; {
 		case t == nil || t.removed:
 			err = fmt.Errorf("no pipeline is named %q", name)
 		case p.stopping():
@@ -45,6 +46,9 @@ func (p *Process) Control(name string, action Action) (err error) {
 			t.restart(false)
 		}
 	})
+	if err == nil && action != RunNow {
+		t.keepMemo()
+	}
 	return err
 }
 
@@ -54,7 +58,7 @@ func (t *task) runNow() error {
 	switch state := t.state(); {
 	case t.paused:
 		return fmt.Errorf("%s is paused; resume it first", t.name)
-	case t.result != nil:
+	case t.result != nil || state == Halted || state == Finished:
 		t.restart(false)
 	case state == Running || state == Starting || state == Standby && !t.plan.repeats:
 		return fmt.Errorf("%s is already running", t.name)
@@ -142,20 +146,24 @@ func (p *Process) Reload(load func() (*config.Config, []string, error)) (changes
 	if err == nil {
 		err = p.check(cfg, names)
 	}
+	var memos map[string]memo
+	if err == nil {
+		memos, err = p.recall(cfg, names)
+	}
 	p.update(func() {
 		if p.reloadError = ""; err != nil {
 			p.reloadError = err.Error()
 		} else if p.stopping() {
 			err = errStopping
 		} else {
-			changes = p.adopt(cfg, names)
+			changes = p.adopt(cfg, names, memos)
 		}
 	})
 	return changes, err
 }
 
 // adopt brings the tasks into line with a config.
-func (p *Process) adopt(cfg *config.Config, names []string) (changes Changes) {
+func (p *Process) adopt(cfg *config.Config, names []string, memos map[string]memo) (changes Changes) {
 	p.current = cfg
 	p.webhook.Store(cfg.Webhook)
 	for _, name := range slices.Sorted(maps.Keys(p.tasks)) {
@@ -168,10 +176,11 @@ func (p *Process) adopt(cfg *config.Config, names []string) (changes Changes) {
 		t, pl := p.tasks[name], p.newPlan(cfg, names, name)
 		switch {
 		case t == nil:
-			t = p.newTask(name)
+			t = p.newTask(name, memos[name])
 			p.tasks[name] = t
 			fallthrough
 		case t.removed:
+			t.paused = memos[name].Paused
 			changes.Added = append(changes.Added, name)
 		case pl.repeats == t.plan.repeats && cfg.SamePipeline(t.plan.config, name):
 			continue

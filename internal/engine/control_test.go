@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"lifeboat/connectors"
+	"lifeboat/connectors/generate"
 	"lifeboat/internal/config"
 )
 
@@ -63,6 +64,7 @@ func withDaemon(t *testing.T, fault error, start func(*daemon) pipelines, test f
 	synctest.Test(t, func(t *testing.T) {
 		d := &daemon{t: t, fault: fault, reads: map[string]int{}}
 		cfg, names, _ := loaded(start(d))
+		cfg.Dir = t.TempDir()
 		d.Process = &Process{Config: cfg, Daemon: true, Log: slog.New(slog.DiscardHandler), Notify: func(_ *config.Webhook, n Notice) {
 			d.mu.Lock()
 			defer d.mu.Unlock()
@@ -205,5 +207,26 @@ func TestASupersededRunWaitsForAPerson(t *testing.T) {
 		d.mend()
 		d.must(d.Control("a", Resume))
 		d.after(5*time.Second, "a", Running, 2)
+	})
+}
+
+func TestTheClosingSummaryAddsUpEveryRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hourly := &config.Pipeline{
+			Source: config.Connector{Spec: connectors.Spec{New: func(_ any, env *connectors.Env) (any, error) {
+				return generate.New(generate.Config{Topic: "orders", Partitions: 3, Count: 10}, env)
+			}}},
+			Sink: connector(func() any { return new(memorySink) }),
+		}
+		if err := hourly.Schedule.UnmarshalText([]byte("@hourly")); err != nil {
+			t.Fatal(err)
+		}
+		cfg, names, _ := loaded(pipelines{"a": hourly})
+		ctx, cancel := context.WithTimeout(t.Context(), 150*time.Minute)
+		defer cancel()
+		results, err := (&Process{Config: cfg, Log: slog.New(slog.DiscardHandler)}).Run(ctx, names)
+		if r := results[0]; err != nil || r.Status != Stopped || r.Records != 30 || r.Partitions != 3 || r.Topics != 1 {
+			t.Errorf("the result is %+v, and the error %v", r, err)
+		}
 	})
 }

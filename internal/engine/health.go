@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"lifeboat/connectors"
+	"lifeboat/internal/workers"
 )
 
 // A State is what a pipeline is doing.
@@ -34,7 +35,7 @@ const WarnFor = 24 * time.Hour
 // States lists every state.
 var States = []State{Starting, Running, Waiting, Standby, Failing, Halted, Paused, Finished}
 
-// Health is how one pipeline stands. With shards, it speaks of this worker's.
+// Health is how one pipeline stands. With shards, it speaks of this worker's; see [Health.Whole].
 type Health struct {
 	Name  string `json:"name"`
 	State State  `json:"state"`
@@ -67,6 +68,27 @@ type Shards struct {
 	Count   int   `json:"count"`
 	Here    []int `json:"here"`
 	Workers int   `json:"workers"`
+	// RecoveryPoint is that of the shards here.
+	RecoveryPoint time.Time `json:"recovery_point,omitzero"`
+
+	whole workers.Report
+}
+
+// Whole returns the health of all the pipeline's shards, as their workers last
+// reported it. The state and the counts since the start remain this worker's.
+func (h Health) Whole() Health {
+	if h.Shards != nil && len(h.Shards.Here) < h.Shards.Count {
+		h.show(&h.Shards.whole)
+	}
+	return h
+}
+
+func (h *Health) show(r *workers.Report) {
+	h.RecoveryPoint, h.LastSuccess, h.Lag, h.Partitions, h.HeldBack = r.RecoveryPoint, r.LastSuccess, r.Lag, r.Partitions, r.HeldBack
+	h.Warning, h.LastGap = cmp.Or(h.Warning, r.Warning), later(h.LastGap, r.LastGap)
+	if h.Error == "" {
+		h.Error, h.FailingSince = r.Error, r.FailingSince
+	}
 }
 
 // History is the detail behind a pipeline's [Health].
@@ -105,51 +127,47 @@ func (j *journal) health(shards int) Health {
 	defer j.mu.Unlock()
 	h := Health{
 		Name: j.name, State: Starting, Error: j.group.err, FailingSince: j.group.since,
-		Records: j.records.Load(), Bytes: j.bytes.Load(), Errors: j.errors, Gaps: j.gaps, LastGap: j.lastGap,
+		Records: j.records.Load(), Bytes: j.bytes.Load(), Errors: j.errors, Gaps: j.gaps,
 	}
-	here := slices.Sorted(maps.Keys(j.monitors))
-	if shards > 0 {
-		if h.Shards = (&Shards{shards, append([]int{}, here...), j.group.workers}); len(here) == 0 && j.group.workers > 0 {
+	own := j.report()
+	if h.show(&own); shards > 0 {
+		if h.Shards = (&Shards{shards, append([]int{}, own.Shards...), j.group.workers, own.RecoveryPoint, j.group.whole}); j.group.workers > 0 {
 			h.State = Standby
 		}
 	}
-	for i, shard := range here {
-		h.add(j.monitors[shard], i == 0)
+	for _, shard := range own.Shards {
+		m := j.monitors[shard]
+		if h.NextRun.IsZero() || !m.nextRun.IsZero() && m.nextRun.Before(h.NextRun) {
+			h.NextRun = m.nextRun
+		}
+		if h.State != Halted && (h.State != Running || m.state == Halted) {
+			h.State = m.state
+		}
 	}
-	if h.Error != "" {
+	if h.Error != "" && h.State != Halted {
 		h.State = Failing
 	}
 	return h
 }
 
-// add takes in a shard. The whole is as far behind as the worst of them.
-func (h *Health) add(m *monitor, first bool) {
-	if first || m.recovery.Before(h.RecoveryPoint) {
-		h.RecoveryPoint = m.recovery
-	}
-	if first || m.lastSuccess.Before(h.LastSuccess) {
-		h.LastSuccess = m.lastSuccess
-	}
-	if h.NextRun.IsZero() || !m.nextRun.IsZero() && m.nextRun.Before(h.NextRun) {
-		h.NextRun = m.nextRun
-	}
-	if h.State != Running {
-		h.State = m.state
-	}
-	if h.Error == "" {
-		h.Error, h.FailingSince = m.err, m.failingSince
-	}
-	if time.Since(m.warned) < WarnFor {
-		h.Warning = cmp.Or(h.Warning, m.warning)
-	}
-	h.Partitions += len(m.tracker.parts)
-	h.HeldBack += len(m.held)
-	if m.state == Running && m.announced {
-		h.Lag = cmp.Or(h.Lag, new(int64))
-		for _, tr := range m.tracker.parts {
-			*h.Lag += tr.lag()
+// report sums up the shards that are here.
+func (j *journal) report() workers.Report {
+	all := workers.Report{LastGap: j.lastGap}
+	for _, shard := range slices.Sorted(maps.Keys(j.monitors)) {
+		m := j.monitors[shard]
+		one := workers.Report{
+			Shards: []int{shard}, RecoveryPoint: m.recovery, LastSuccess: m.lastSuccess, Ran: m.ran,
+			Partitions: len(m.tracker.parts), HeldBack: len(m.held), Error: m.err, FailingSince: m.failingSince,
 		}
+		if time.Since(m.warned) < WarnFor {
+			one.Warning = m.warning
+		}
+		if m.state == Running && m.announced {
+			one.Lag = new(m.tracker.lag())
+		}
+		all.Add(&one)
 	}
+	return all
 }
 
 func (j *journal) history() History {

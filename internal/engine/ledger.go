@@ -161,6 +161,18 @@ func (l *ledger) durable() connectors.Positions {
 	return positions
 }
 
+// read returns the partitions that the run has set out to read.
+func (l *ledger) read() (partitions []connectors.Partition) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for p, a := range l.accounts {
+		if a.active {
+			partitions = append(partitions, p)
+		}
+	}
+	return partitions
+}
+
 func (l *ledger) counts() Counts {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -1,54 +1,11 @@
 package engine
 
 import (
-	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"lifeboat/connectors"
 )
-
-const (
-	// remembered is how many events, and how many runs, a pipeline's journal keeps.
-	remembered = 100
-	// quietFor spaces the notices about the findings of a run without an end.
-	quietFor = 5 * time.Minute
-)
-
-// A Notice tells somebody who is not watching that a pipeline needs them, or no longer does.
-type Notice struct {
-	// Event is failed, data_missing or recovered.
-	Event    string    `json:"event"`
-	Pipeline string    `json:"pipeline"`
-	Time     time.Time `json:"time"`
-	Message  string    `json:"message"`
-}
-
-// A journal is what is known of one pipeline since the process began. It
-// outlives runs, pauses and reloads.
-type journal struct {
-	name           string
-	notify         func(Notice)
-	records, bytes atomic.Int64
-
-	mu           sync.Mutex // guards the monitors too
-	monitors     map[int]*monitor
-	errors, gaps int64
-	lastGap      time.Time
-	events       []Event
-	runs         []Run
-	noticed      map[string]time.Time
-	alarmed      bool // a failure was told, and no recovery since
-	group        groupState
-}
-
-type groupState struct {
-	workers int
-	since   time.Time // when it began to fail
-	err     string
-}
 
 // A monitor follows one shard. A nil monitor ignores its pipeline's calls.
 type monitor struct {
@@ -63,82 +20,8 @@ type monitor struct {
 	bounded, live, announced       bool
 	runBegan, attemptBegan         time.Time
 	goodRunBegan                   time.Time
+	ran                            time.Time // the cut of the last good run
 	patience                       time.Duration
-}
-
-func (j *journal) locked(do func()) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	do()
-}
-
-// monitor returns the monitor of a shard, making it if need be.
-func (j *journal) monitor(shard int) *monitor {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.monitors[shard] == nil {
-		j.monitors[shard] = &monitor{journal: j, state: Starting}
-	}
-	return j.monitors[shard]
-}
-
-// record adds an event, or counts it if it is among the last few.
-func (j *journal) record(severity connectors.Severity, text string) {
-	event := Event{Time: time.Now(), Severity: severity, Text: text, Count: 1}
-	recent := max(len(j.events)-5, 0)
-	if i := slices.IndexFunc(j.events[recent:], func(e Event) bool { return e.Text == text }); i >= 0 {
-		event.Count += j.events[recent+i].Count
-		j.events = slices.Delete(j.events, recent+i, recent+i+1)
-	}
-	j.events = remember(j.events, event)
-}
-
-func remember[T any](list []T, item T) []T {
-	return append(list[max(len(list)+1-remembered, 0):], item)
-}
-
-func (j *journal) tell(event, message string) {
-	j.noticed[event] = time.Now()
-	j.notify(Notice{event, j.name, time.Now(), message})
-}
-
-func (j *journal) alarm(message string) {
-	if !j.alarmed {
-		j.alarmed = true
-		j.tell("failed", message)
-	}
-}
-
-// calm ends an alarm once nothing is failing.
-func (j *journal) calm() {
-	for _, m := range j.monitors {
-		if m.err != "" {
-			return
-		}
-	}
-	if j.alarmed && j.group.err == "" {
-		j.alarmed = false
-		j.tell("recovered", "the pipeline is working again")
-	}
-}
-
-// joined notes the outcome of a round in the workers' group.
-func (j *journal) joined(workers int, err error, patience time.Duration) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if err == nil {
-		j.group = groupState{workers: workers}
-		j.calm()
-		return
-	}
-	if j.group.err == "" {
-		j.group.since = time.Now()
-	}
-	j.errors++
-	j.group.workers, j.group.err = workers, err.Error()
-	if j.record(connectors.Failed, j.group.err); time.Since(j.group.since) >= patience {
-		j.alarm(j.group.err)
-	}
 }
 
 // began notes the start of a run. patience is how long one without an end may fail untold.
@@ -152,6 +35,15 @@ func (m *monitor) began(bounded bool, patience time.Duration) {
 // waiting notes that the shard is between runs, until next if that is known.
 func (m *monitor) waiting(next time.Time) {
 	m.locked(func() { m.state, m.nextRun = Waiting, next })
+}
+
+// retired notes that the shard will not run again unless it is asked to.
+func (m *monitor) retired(status Status) {
+	m.locked(func() {
+		if m.state = Finished; status == Failed {
+			m.state = Halted
+		}
+	})
 }
 
 // succeededAt takes in what the sink knows of runs before this process began.

@@ -39,7 +39,7 @@ type Pipeline struct {
 	letters    *deadLetters
 	checkpoint *statefile.File
 	monitor    *monitor
-	confirm    func(context.Context) bool
+	confirm    func(context.Context) bool // for a shard: whether it is still this worker's
 }
 
 // Counts returns how far the run has come. It may be called at any time.

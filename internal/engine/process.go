@@ -55,11 +55,15 @@ func (p *Process) Run(ctx context.Context, names []string) ([]Result, error) {
 // Start starts the embedded clusters and the named pipelines, which run until
 // ctx is done. A pipeline waits only for those in its `after` that are named too.
 func (p *Process) Start(ctx context.Context, names []string) (err error) {
+	memos, err := p.recall(p.Config, names)
+	if err != nil {
+		return err
+	}
 	if p.stopEmbedded, err = p.startEmbedded(); err != nil {
 		return err
 	}
 	p.life, p.current, p.tasks, p.changed = ctx, p.Config, map[string]*task{}, make(chan struct{})
-	p.update(func() { p.adopt(p.Config, names) })
+	p.update(func() { p.adopt(p.Config, names, memos) })
 	return nil
 }
 

@@ -64,8 +64,9 @@ func (tr *trail) note(id connectors.TopicID, span connectors.Span, at time.Time)
 	if id != tr.topicID {
 		tr.marks = nil
 	}
-	tr.topicID, tr.start, tr.end = id, span.Start, span.End
-	if n := len(tr.marks); n > 0 && tr.marks[n-1].end == span.End {
+	// Committed records may wait behind an open transaction, for as long as it stays open.
+	tr.topicID, tr.start, tr.end = id, span.Start, max(span.End, span.HighWatermark)
+	if n := len(tr.marks); n > 0 && tr.marks[n-1].end == tr.end {
 		tr.marks[n-1].at = at
 		return
 	}
@@ -75,7 +76,7 @@ func (tr *trail) note(id connectors.TopicID, span connectors.Span, at time.Time)
 		}
 		tr.marks = tr.marks[:mostMarks/2]
 	}
-	tr.marks = append(tr.marks, mark{at, span.End})
+	tr.marks = append(tr.marks, mark{at, tr.end})
 }
 
 // saved returns the offset below which nothing is left to copy.
@@ -88,6 +89,13 @@ func (tr *trail) saved() int64 {
 }
 
 func (tr *trail) lag() int64 { return max(tr.end-tr.saved(), 0) }
+
+func (t *tracker) lag() (sum int64) {
+	for _, tr := range t.parts {
+		sum += tr.lag()
+	}
+	return sum
+}
 
 // flushed takes in the positions that a flush has made durable.
 func (t *tracker) flushed(moved connectors.Positions, held map[connectors.Partition]string) {

@@ -72,6 +72,11 @@ func TestWhatHoldsTheRecoveryPointBack(t *testing.T) {
 			inv, starts := inventoryOf(second, 2, 3)
 			tr.survey(inv, starts, connectors.Shard{}, false)
 		},
+		"records behind an open transaction": func(tr *tracker) {
+			inv, starts := inventoryOf(second, 1, 10)
+			inv.Topics[0].Partitions[0].HighWatermark = 500
+			tr.survey(inv, starts, connectors.Shard{}, false)
+		},
 		"a partition without a leader": func(tr *tracker) {
 			inv, starts := inventoryOf(second, 1, 0)
 			inv.Topics[0].Partitions[0].Unavailable = true

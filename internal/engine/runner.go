@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"lifeboat/connectors"
+	"lifeboat/internal/workers"
 )
 
 // A runner decides when a pipeline, or one shard of it, runs.
@@ -18,16 +19,17 @@ type runner struct {
 	log     *slog.Logger
 	shard   connectors.Shard
 	monitor *monitor
-	confirm func(context.Context) bool // for a shard: whether it is still this worker's
+	worker  *workers.Worker // for a shard
 
 	followed map[string]int // how many of each earlier pipeline's successes
+	earlier  time.Time      // the cut of the latest of them
 	served   time.Time      // the last request for a run that needs no other
 }
 
-func (t *task) runner(pl *plan, shard connectors.Shard, confirm func(context.Context) bool) *runner {
+func (t *task) runner(pl *plan, shard connectors.Shard, worker *workers.Worker) *runner {
 	r := &runner{
 		plan: pl, task: t, process: t.process, log: t.log, shard: shard,
-		monitor: t.journal.monitor(shard.Index), confirm: confirm, followed: map[string]int{},
+		monitor: t.journal.monitor(shard.Index), worker: worker, followed: map[string]int{},
 	}
 	if !shard.Whole() {
 		r.log = r.log.With("shard", shard.Index)
@@ -92,7 +94,9 @@ func (r *runner) runUntilDone(ctx context.Context) (began time.Time) {
 			return began
 		}
 		if result.Status != Failed {
-			r.process.update(func() { r.task.successes++ })
+			if r.shards == 0 { // with shards, a success is all the workers'
+				r.process.update(func() { r.task.successes++ })
+			}
 			return began
 		}
 		again := time.Now().Add(pause.next())
@@ -108,30 +112,56 @@ func (r *runner) runUntilDone(ctx context.Context) (began time.Time) {
 // runOne makes one run, and returns its result and the error that ended it.
 func (r *runner) runOne(ctx context.Context, bounded bool) (Result, error) {
 	shard := r.shard
-	if requested := r.takeRequest(); bounded && r.shards > 0 {
-		shard.Cut = later(r.settings.Schedule.Latest(time.Now(), r.settings.Timezone), requested).UTC()
+	if r.takeRequest(); bounded && r.shards > 0 {
+		shard.Cut = r.cut(time.Now())
 	}
 	r.monitor.began(bounded, r.settings.GiveUpAfter)
 	pipeline, err := r.process.build(r.config, r.task.name, bounded, shard)
 	if err != nil {
 		return r.finish(ctx, newResult(r.task.name, r.process.Once, err, nil)), err
 	}
-	pipeline.observe(r.monitor, r.confirm)
+	if pipeline.observe(r.monitor); r.worker != nil {
+		pipeline.confirm = r.worker.Confirm
+	}
 	if r.process.Watch != nil {
 		defer r.process.Watch(pipeline)()
 	}
 	began := time.Now()
+	r.monitor.locked(r.monitor.tally.begin)
 	err = pipeline.Run(ctx)
 	result := newResult(r.task.name, r.process.Once, err, pipeline.Env.Report.Findings())
 	result.Counts, result.Seconds = pipeline.Counts(), time.Since(began).Seconds()
-	return r.finish(ctx, result), err
+	r.monitor.locked(func() { r.monitor.tally.end(result.Counts, pipeline.ledger.read()) })
+	if r.finish(ctx, result); err == nil && result.Status != Failed {
+		r.covered(shard.Cut)
+	}
+	return result, err
+}
+
+// cut returns what the workers know a run by that begins at some time: when it was due, or asked for.
+func (r *runner) cut(at time.Time) time.Time {
+	cut := later(r.served, r.earlier)
+	if r.settings.Schedule.IsSet() {
+		cut = later(cut, r.settings.Schedule.Latest(at, r.settings.Timezone))
+	}
+	return cut.UTC()
+}
+
+// covered tells the other workers that a shard has finished a run.
+func (r *runner) covered(cut time.Time) {
+	if r.worker != nil {
+		r.monitor.locked(func() { r.monitor.ran = later(cut, time.Unix(0, 0)) }) // a run that does not repeat has no cut
+		r.worker.Ask()
+	}
 }
 
 // finish tells of a run's end, since a daemon's closing summary may never come.
 func (r *runner) finish(ctx context.Context, result Result) Result {
 	// A job that is cut short has failed at what it was for; a daemon is only being stopped.
 	stopped := ctx.Err() != nil && !r.process.Once && result.Status != Done
-	r.monitor.ended(result, stopped)
+	if r.monitor.ended(result, stopped); drilled(r.settings) != "" && !stopped {
+		r.task.keepMemo()
+	}
 	switch {
 	case r.process.Once || result.Status == Stopped || stopped && result.Error == "":
 	case result.Status == Failed:
@@ -164,7 +194,11 @@ func (r *runner) firstDue(ctx context.Context) time.Time {
 	if now := time.Now(); last.IsZero() || last.After(now) || r.shards > 0 && r.served.After(last) {
 		return now
 	}
-	return r.next(last)
+	due := r.next(last)
+	if time.Until(due) > 0 {
+		r.covered(r.cut(last))
+	}
+	return due
 }
 
 // lastSuccess asks the sink when the pipeline last ran to the end, and tells the monitor.
@@ -184,11 +218,10 @@ func (r *runner) lastSuccess(ctx context.Context) (last time.Time, err error) {
 	return last, err
 }
 
-func (r *runner) takeRequest() time.Time {
+func (r *runner) takeRequest() {
 	r.process.mu.Lock()
 	defer r.process.mu.Unlock()
 	r.served = r.task.requested
-	return r.served
 }
 
 func (r *runner) isRequested() bool { return r.task.requested.After(r.served) }
@@ -215,7 +248,7 @@ func (r *runner) awaitEarlier(ctx context.Context) (err error) {
 				err = fmt.Errorf("not started, because %s failed", name)
 			}
 			ready := earlier.result != nil || earlier.successes > r.followed[name]
-			r.followed[name] = earlier.successes
+			r.followed[name], r.earlier = earlier.successes, later(r.earlier, earlier.ran)
 			return ready || r.isRequested()
 		}) || ctx.Err() != nil {
 			return ErrStopped

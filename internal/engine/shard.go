@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,9 +10,9 @@ import (
 
 var errLocalPositions = errors.New("the sink stores no positions, and a file on this worker would not pass to the next; set `group` on the kafka source, or remove `shards`")
 
-// observe has a monitor follow the pipeline, and confirm, if set, allow each attempt.
-func (p *Pipeline) observe(m *monitor, confirm func(context.Context) bool) {
-	p.monitor, p.confirm = m, confirm
+// observe has a monitor follow the pipeline.
+func (p *Pipeline) observe(m *monitor) {
+	p.monitor = m
 	tell := p.Env.Report.OnAdd
 	p.Env.Report.OnAdd = func(f connectors.Finding) {
 		if m.found(f); tell != nil {

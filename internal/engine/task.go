@@ -5,11 +5,11 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"lifeboat/connectors"
 	"lifeboat/internal/config"
-	"lifeboat/internal/kafkaclient"
 	"lifeboat/internal/workers"
 )
 
@@ -20,6 +20,7 @@ type task struct {
 	name    string
 	log     *slog.Logger
 	journal *journal
+	memoMu  sync.Mutex
 
 	// The process's lock guards these.
 	plan            *plan
@@ -31,6 +32,8 @@ type task struct {
 	successes       int
 	requested       time.Time // when a run was last asked for
 	worker          *workers.Worker
+	heard           time.Time // when the other workers last were
+	ran             time.Time // the cut of the last run that they have all finished
 }
 
 // A plan is how a task is to run. It never changes.
@@ -56,14 +59,18 @@ func (p *Process) newPlan(cfg *config.Config, names []string, name string) *plan
 	return pl
 }
 
-func (p *Process) newTask(name string) *task {
+func (p *Process) newTask(name string, kept memo) *task {
 	t := &task{process: p, name: name, log: p.Log.With("pipeline", name), stop: func() {}, stopped: make(chan struct{})}
 	close(t.stopped)
-	t.journal = &journal{name: name, monitors: map[int]*monitor{}, noticed: map[string]time.Time{}, notify: func(n Notice) {
+	t.journal = &journal{name: name, monitors: map[int]*monitor{}, noticed: map[string]time.Time{}, drilled: kept.Drilled, runs: kept.Runs}
+	t.journal.notify = func(n Notice) {
 		if p.Notify != nil {
 			p.Notify(p.webhook.Load(), n)
 		}
-	}}
+	}
+	if kept.Paused {
+		t.log.Warn("the pipeline was left paused, and waits for `lifeboat resume`")
+	}
 	return t
 }
 
@@ -72,6 +79,7 @@ func (p *Process) newTask(name string) *task {
 func (t *task) restart(fresh bool) {
 	t.stop()
 	p, pl, idle, previous := t.process, t.plan, t.paused || t.removed, t.stopped
+	recalls := fresh && t.paused && pl.shards == 0
 	ctx, stop := context.WithCancel(p.life)
 	stopped := make(chan struct{})
 	t.stop, t.stopped, t.result = stop, stopped, nil
@@ -81,11 +89,13 @@ func (t *task) restart(fresh bool) {
 		defer close(stopped)
 		defer stop()
 		if <-previous; fresh {
-			t.journal.locked(func() { clear(t.journal.monitors) })
+			t.journal.reset(drilled(pl.settings))
 		}
 		var result Result
 		if !idle {
 			result = t.work(ctx, pl)
+		} else if recalls {
+			_, _ = t.runner(pl, connectors.Shard{}, nil).lastSuccess(ctx) // only the monitor wants it
 		}
 		p.update(func() {
 			if t.busy--; !idle && t.stopped == stopped {
@@ -95,51 +105,15 @@ func (t *task) restart(fresh bool) {
 	}()
 }
 
-func (t *task) work(ctx context.Context, pl *plan) Result {
+// work runs the pipeline, and returns its last result with the counts of all its runs.
+func (t *task) work(ctx context.Context, pl *plan) (result Result) {
 	if pl.shards == 0 {
-		return t.runner(pl, connectors.Shard{}, nil).run(ctx)
+		result = t.runner(pl, connectors.Shard{}, nil).run(ctx)
+	} else {
+		result = newResult(t.name, false, t.share(ctx, pl), nil)
 	}
-	err := t.share(ctx, pl)
-	return newResult(t.name, false, err, nil)
-}
-
-// share works on whichever shards the pipeline's group hands out.
-func (t *task) share(ctx context.Context, pl *plan) error {
-	cluster, err := t.process.cluster(pl.config, pl.settings.GroupCluster())
-	if err != nil {
-		return err
-	}
-	client, err := kafkaclient.New(cluster)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	w := &workers.Worker{Client: client, Group: config.GroupName(t.name), Shards: pl.shards, Fingerprint: pl.settings.Fingerprint()}
-	w.Work = func(ctx context.Context, index int) {
-		t.runner(pl, connectors.Shard{Index: index, Count: pl.shards}, w.Confirm).run(ctx)
-		<-ctx.Done()
-		t.journal.locked(func() { delete(t.journal.monitors, index) })
-	}
-	var last workers.State
-	w.OnChange = func(state workers.State) {
-		t.journal.joined(state.Workers, state.Err, pl.settings.GiveUpAfter)
-		t.process.update(func() { t.requested = later(t.requested, state.Requested) })
-		t.logChange(last, state)
-		last = state
-	}
-	t.process.update(func() { t.worker = w })
-	defer t.process.update(func() { t.worker = nil })
-	w.Run(ctx)
-	return ErrStopped
-}
-
-func (t *task) logChange(last, state workers.State) {
-	switch {
-	case state.Err != nil && (last.Err == nil || last.Err.Error() != state.Err.Error()):
-		t.log.Warn("trying again", "error", state.Err)
-	case state.Err == nil && (last.Workers != state.Workers || !slices.Equal(last.Shards, state.Shards)):
-		t.log.Info("the shards were dealt out", "workers", state.Workers, "here", state.Shards)
-	}
+	t.journal.locked(func() { result.Counts, result.Seconds = t.journal.tally.total() })
+	return result
 }
 
 // needsPerson reports whether starting a run again after err would be useless or harmful.

@@ -72,21 +72,24 @@ func makeFolder(dir string) error {
 }
 
 // Load reads the saved value into state, and reports whether there is one.
-func (f *File) Load(state any) (found bool, err error) {
-	text, err := os.ReadFile(f.path)
-	if errors.Is(err, fs.ErrNotExist) {
+func (f *File) Load(state any) (found bool, err error) { return Read(f.path, state) }
+
+// Read is Load for a file that is not open, and that another process may have.
+func Read(path string, state any) (found bool, err error) {
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) {
 		return false, nil
 	} else if err != nil {
 		return false, err
 	}
 	var e envelope
 	if err = json.Unmarshal(text, &e); err == nil && e.Version > version {
-		return false, fmt.Errorf("%s was written by a newer Lifeboat; upgrade this one", f.path)
+		return false, fmt.Errorf("%s was written by a newer Lifeboat; upgrade this one", path)
 	} else if err == nil {
 		err = json.Unmarshal(e.State, state)
 	}
 	if err != nil {
-		return false, fmt.Errorf("%s is damaged; put back a copy, or remove it to start from the beginning: %w", f.path, err)
+		return false, fmt.Errorf("%s is damaged; put back a copy, or remove it to start from the beginning: %w", path, err)
 	}
 	return true, nil
 }

@@ -17,6 +17,9 @@ type offer struct {
 	Running []int `json:"running,omitempty"`
 	// Requested is the latest request for a run that it knows of.
 	Requested time.Time `json:"requested,omitzero"`
+	// Asked is when it last wanted a round. Kafka begins none for an offer that is the same as the last.
+	Asked  time.Time `json:"asked,omitzero"`
+	Report Report    `json:"report"`
 }
 
 // A share is what the group's leader gives one worker.
@@ -25,6 +28,7 @@ type share struct {
 	Shards    []int     `json:"shards,omitempty"`
 	Workers   int       `json:"workers"`
 	Requested time.Time `json:"requested,omitzero"`
+	Whole     Report    `json:"whole"`
 }
 
 // assign deals the shards out evenly, moving as few as it can. One that must
@@ -52,13 +56,13 @@ func assign(count int, offers map[string]offer) map[string]share {
 	}
 	// The odd shards go to those who hold the most already.
 	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(len(held[b]), len(held[a])) })
-	shares := make(map[string]share, len(names))
+	shares, whole := make(map[string]share, len(names)), combine(count, offers)
 	for i, name := range names {
 		quota := (count + len(names) - 1 - i) / len(names)
 		kept := held[name][:min(quota, len(held[name]))]
 		gained := free[:min(quota-len(kept), len(free))]
 		free = free[len(gained):]
-		shares[name] = share{version, slices.Sorted(slices.Values(slices.Concat(kept, gained))), len(names), requested}
+		shares[name] = share{version, slices.Sorted(slices.Values(slices.Concat(kept, gained))), len(names), requested, whole}
 	}
 	return shares
 }

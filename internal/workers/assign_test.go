@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 )
@@ -61,6 +62,24 @@ func TestAShardClaimedTwiceStaysWithOne(t *testing.T) {
 	shares := assign(2, map[string]offer{"a": {Running: []int{0, 7, -1}}, "b": {Running: []int{0}}})
 	if a, b := shares["a"].Shards, shares["b"].Shards; !slices.Equal(a, []int{0}) || !slices.Equal(b, []int{1}) {
 		t.Errorf("a has %v and b has %v", a, b)
+	}
+}
+
+func TestTheWholeIsAsFarBehindAsItsWorstShard(t *testing.T) {
+	at := func(seconds int64, shards ...int) offer {
+		return offer{Report: Report{Shards: shards, RecoveryPoint: time.Unix(seconds, 0)}}
+	}
+	for name, c := range map[string]struct {
+		offers map[string]offer
+		want   time.Time
+	}{
+		"beside an idle worker":    {map[string]offer{"a": {}, "b": at(9, 0), "c": at(5, 1, 2)}, time.Unix(5, 0)},
+		"a shard without a worker": {map[string]offer{"a": at(9, 0), "b": at(5, 0, 1)}, time.Time{}},
+		"a shard without a point":  {map[string]offer{"a": {Report: Report{Shards: []int{0}}}, "b": at(5, 1, 2)}, time.Time{}},
+	} {
+		if got := combine(3, c.offers).RecoveryPoint; !got.Equal(c.want) {
+			t.Errorf("%s: the point is %v, want %v", name, got, c.want)
+		}
 	}
 }
 

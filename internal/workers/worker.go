@@ -34,12 +34,15 @@ type Worker struct {
 	Fingerprint string
 	// Work runs a shard until ctx is done. A shard whose Work returns early stays this worker's.
 	Work func(ctx context.Context, shard int)
+	// Report says how the worker's shards stand. It is called as each round begins.
+	Report func() Report
 	// OnChange is called from Run after each round, and after each failure to take part.
 	OnChange func(State)
 
 	mu        sync.Mutex
 	confirmed time.Time
 	requested time.Time
+	asked     time.Time
 
 	session session
 	running map[int]*job
@@ -52,7 +55,9 @@ type State struct {
 	Shards  []int
 	// Requested is when any worker was last asked for a run.
 	Requested time.Time
-	Err       error
+	// Whole is what all the workers reported in the last round.
+	Whole Report
+	Err   error
 }
 
 type job struct {
@@ -68,6 +73,13 @@ func (w *Worker) Request(at time.Time) {
 	if at.After(w.requested) {
 		w.requested = at
 	}
+}
+
+// Ask has the group go through a round, in which the workers hear each other's reports. No shard pauses for it.
+func (w *Worker) Ask() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.asked = time.Now()
 }
 
 // Confirm waits until the worker is sure that it still has its shards, and
@@ -121,16 +133,17 @@ func (w *Worker) Run(ctx context.Context) {
 func (w *Worker) round(ctx context.Context) error {
 	w.reap()
 	sent := time.Now()
-	given, err := w.session.join(ctx, w.Shards, offer{version, slices.Sorted(maps.Keys(w.running)), w.request()})
+	requested, asked := w.wishes()
+	given, err := w.session.join(ctx, w.Shards, offer{version, slices.Sorted(maps.Keys(w.running)), requested, asked, w.Report()})
 	if err != nil {
 		return err
 	}
 	w.Request(given.Requested)
-	w.state = State{Workers: given.Workers, Shards: given.Shards, Requested: given.Requested}
+	w.state = State{Workers: given.Workers, Shards: given.Shards, Requested: given.Requested, Whole: given.Whole}
 	w.OnChange(w.state)
 	w.follow(ctx, given.Shards)
 	for w.confirm(sent); pause(ctx, heartbeatEvery); w.confirm(sent) {
-		if w.reap() || w.request().After(given.Requested) {
+		if requested, again := w.wishes(); w.reap() || requested.After(given.Requested) || again.After(asked) {
 			return nil
 		}
 		sent = time.Now()
@@ -141,10 +154,10 @@ func (w *Worker) round(ctx context.Context) error {
 	return nil
 }
 
-func (w *Worker) request() time.Time {
+func (w *Worker) wishes() (requested, asked time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.requested
+	return w.requested, w.asked
 }
 
 // follow stops the shards that are not listed and starts those that are new. One
@@ -192,7 +205,7 @@ func (w *Worker) resign(ctx context.Context) {
 	}
 	clear(w.running)
 	w.session.leave(context.WithoutCancel(ctx))
-	w.state.Workers, w.state.Shards = 0, nil
+	w.state.Workers, w.state.Shards, w.state.Whole = 0, nil, Report{}
 	w.OnChange(w.state)
 }
 

@@ -34,6 +34,16 @@ func (c *crew) hire(name, fingerprint string) (w *Worker, dismiss func()) {
 		do()
 	}
 	w = &Worker{Client: client, Group: "g", Shards: 4, Fingerprint: fingerprint, OnChange: func(s State) { locked(func() { c.states[name] = s }) }}
+	w.Report = func() (r Report) {
+		locked(func() {
+			for shard, owner := range c.owners {
+				if owner == name {
+					r.Add(&Report{Shards: []int{shard}, RecoveryPoint: time.Unix(int64(100+shard), 0), Partitions: 3})
+				}
+			}
+		})
+		return r
+	}
 	w.Work = func(ctx context.Context, shard int) {
 		if !w.Confirm(ctx) {
 			return
@@ -91,6 +101,12 @@ func TestWorkersShareAndHandOver(t *testing.T) {
 	c.hire("stranger", "other")
 	c.await("only two shards to move", func() bool { return c.holds("a") == 2 && c.holds("b") == 2 && c.starts == 6 })
 	c.await("other settings to be refused", func() bool { return strings.Contains(fmt.Sprint(c.states["stranger"].Err), "other settings") })
+
+	b.Ask()
+	c.await("both to hear of every shard, with none restarted", func() bool {
+		a, b := c.states["a"].Whole, c.states["b"].Whole
+		return a.RecoveryPoint.Unix() == 100 && b.RecoveryPoint.Unix() == 100 && b.Partitions == 12 && c.starts == 6
+	})
 
 	asked := time.Unix(1000, 0)
 	b.Request(asked)

@@ -61,7 +61,7 @@ function stateTone({ state }) {
 /** @param {Pipeline} p */
 function loss(p) {
   if (!p.protects) {
-    const why = p.state === "standby" ? "other workers have its shards" : p.last_success ? "since its last success" : "no success yet";
+    const why = p.last_success ? "since its last success" : "no success yet";
     return [h("p.figure.quiet", {}, p.last_success ? since(p.last_success) : "–"), h("p", {}, why)];
   }
   if (p.loss_seconds === undefined) return [h("p.figure", {}, "Unknown"), h("p", {}, "no recovery point yet")];
