@@ -105,7 +105,7 @@ func (o *brokerOptions) complete(configFile string) (err error) {
 		}
 		o.Secret = strings.TrimSpace(strings.TrimPrefix(string(secret), "\ufeff"))
 	}
-	if err := pairs("set", o.settings, func(key, value string) { o.Settings[key] = value }); err != nil {
+	if err := pairs("set", "KEY=VALUE", o.settings, func(key, value string) { o.Settings[key] = value }); err != nil {
 		return err
 	}
 	return o.Validate()

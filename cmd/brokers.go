@@ -39,12 +39,12 @@ func (c *clusterCommand) connected(work func(ctx context.Context, client *kafkac
 	}
 }
 
-// pairs reads the values of a flag that is given as KEY=VALUE, any number of times.
-func pairs(flag string, values []string, add func(key, value string)) error {
+// pairs reads the values of a flag that is given in a form such as KEY=VALUE, any number of times.
+func pairs(flag, form string, values []string, add func(key, value string)) error {
 	for _, pair := range values {
 		key, value, ok := strings.Cut(pair, "=")
 		if !ok || key == "" {
-			return usagef("--%s %q is not in the form KEY=VALUE", flag, pair)
+			return usagef("--%s %q is not in the form %s", flag, pair, form)
 		}
 		add(key, value)
 	}

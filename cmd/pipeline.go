@@ -21,13 +21,14 @@ type pipelineOptions struct {
 	giveUpAfter time.Duration
 }
 
-// pipelineFlags adds --name, --memory, --give-up-after, --config and --json.
+// pipelineFlags adds --name, --memory, --give-up-after, --config, --webhook and --json.
 func (a *app) pipelineFlags(cmd *cobra.Command) {
 	a.pipeline.memory = connectors.DefaultMemory
 	cmd.Flags().StringVar(&a.pipeline.name, "name", "", "the pipeline's `name`, by default made from the source cluster's id, the patterns and the renames")
 	cmd.Flags().Var(&a.pipeline.memory, "memory", "the budget for record data")
 	cmd.Flags().DurationVar(&a.pipeline.giveUpAfter, "give-up-after", config.DefaultGiveUpAfter, "how long a run that has an end keeps retrying without progress")
 	a.configFlag(cmd)
+	a.webhookFlag(cmd)
 	a.jsonFlag(cmd)
 }
 
@@ -69,11 +70,8 @@ func (a *app) doJob(ctx context.Context, j job) ([]engine.Result, error) {
 	if err := cmp.Or(sourceErr, sinkErr, cfg.Validate()); err != nil {
 		return nil, usage(err)
 	}
-	return a.runPipelines(ctx, cfg, []string{j.name}, j.once)
-}
-
-func (a *app) runPipelines(ctx context.Context, cfg *config.Config, names []string, once bool) ([]engine.Result, error) {
-	process, err := a.newProcess(cfg, names, once)
+	names := []string{j.name}
+	process, err := a.newProcess(cfg, names, j.once)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +83,7 @@ func (a *app) newProcess(cfg *config.Config, names []string, once bool) (*engine
 	if slices.ContainsFunc(names, func(name string) bool { return cfg.Pipelines[name].WritesStdout() }) {
 		a.stdout = a.display // the summary must not mix with records
 	}
-	process := &engine.Process{Config: cfg, Once: once, Log: a.log, Watch: a.watch}
+	process := &engine.Process{Config: cfg, Once: once, Log: a.log, Watch: a.watch, Notify: a.notify}
 	return process, usage(process.Check(names))
 }
 

@@ -26,7 +26,7 @@ func produceCommand(a *app) *cobra.Command {
 	headers := cmd.Flags().StringArray("header", nil, "a header for every record, as `KEY=VALUE`; may be repeated")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		producer.Topic, producer.Format.JSON = args[0], a.json
-		err := pairs("header", *headers, func(key, value string) {
+		err := pairs("header", "KEY=VALUE", *headers, func(key, value string) {
 			producer.Headers = append(producer.Headers, kgo.RecordHeader{Key: key, Value: []byte(value)})
 		})
 		if err != nil {

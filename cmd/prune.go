@@ -46,6 +46,7 @@ their grace period, so it is safe beside a running backup, restore or mount.`,
 	cmd.Flags().BoolVar(&o.All, "all", false, "drop every snapshot of the pipeline named, for one that is retired")
 	cmd.Flags().Var((*longDuration)(&o.Grace), "grace", "how long dropped objects stay for restores and mounts that are reading them")
 	cmd.Flags().BoolVar(&o.DryRun, "dry-run", false, "say what would happen, and change nothing")
+	a.webhookFlag(cmd)
 	a.jsonFlag(cmd)
 	return cmd
 }

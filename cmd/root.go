@@ -30,6 +30,7 @@ type app struct {
 	json       bool
 	configFile string
 	pipeline   pipelineOptions
+	notifier   notifier
 }
 
 var commands []func(*app) *cobra.Command
@@ -43,6 +44,7 @@ func Main() {
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	fitRuntime(connectors.DefaultMemory)
 	a := &app{stdout: os.Stdout, display: progress.New(os.Stderr)}
+	a.log = slog.New(slog.NewTextHandler(a.display, nil)) // until the flags are read
 	os.Exit(a.exitStatus(profiled(func() error { return a.execute(ctx, os.Args[1:]) })))
 }
 
@@ -58,7 +60,9 @@ func (a *app) execute(ctx context.Context, args []string) error {
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			// Cobra checks these only after this hook.
 			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), a.startLog(level, format))
-			accepted = err == nil
+			if accepted = err == nil; accepted && notifies(cmd) {
+				return a.findWebhook()
+			}
 			return err
 		},
 	}
@@ -69,7 +73,7 @@ func (a *app) execute(ctx context.Context, args []string) error {
 	}
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
-	if err != nil && !accepted {
+	if a.finishNotices(ctx, cmd, err); err != nil && !accepted {
 		return usagef("%w\nSee '%s --help'.", err, cmd.CommandPath())
 	}
 	return err
@@ -90,4 +94,10 @@ func (a *app) startLog(levelName, format string) error {
 		return fmt.Errorf("--log-format %q: use text or json", format)
 	}
 	return nil
+}
+
+func requireFlags(cmd *cobra.Command, names ...string) {
+	for _, name := range names {
+		cobra.CheckErr(cmd.MarkFlagRequired(name))
+	}
 }

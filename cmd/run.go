@@ -13,7 +13,6 @@ import (
 	"lifeboat/internal/config"
 	"lifeboat/internal/console"
 	"lifeboat/internal/engine"
-	"lifeboat/internal/webhook"
 )
 
 func init() { register(runCommand) }
@@ -47,26 +46,28 @@ offsets that it sees when it starts.`,
 		},
 	}
 	cmd.Flags().BoolVar(&once, "once", false, "stop at the end offsets seen at the start")
+	a.webhookFlag(cmd)
 	a.jsonFlag(cmd)
 	return cmd
 }
 
 func (a *app) run(ctx context.Context, once bool, load loadFunc) error {
 	hangups := make(chan os.Signal, 1)
-	if !once { // from the very start, since an unheeded SIGHUP kills
+	if a.notifier.restarted = !once; !once { // from the very start, since an unheeded SIGHUP kills
 		signal.Notify(hangups, syscall.SIGHUP)
 	}
 	cfg, names, err := load()
 	if err != nil {
 		return usage(err)
 	}
+	if once {
+		a.notifier.configured = cfg.Webhook
+	}
 	process, err := a.newProcess(cfg, names, once)
 	if err != nil {
 		return err
 	}
-	hooks := webhook.Start(a.log)
-	defer hooks.Close(ctx)
-	process.Daemon, process.Notify = !once, hooks.Send
+	process.Daemon = !once
 	listener, err := a.listen(cfg, once)
 	if err != nil {
 		return err

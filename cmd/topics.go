@@ -113,6 +113,6 @@ func setFlag(cmd *cobra.Command) func() (map[string]string, error) {
 	given := cmd.Flags().StringArray("set", nil, "a topic config as `KEY=VALUE`; may be repeated")
 	return func() (map[string]string, error) {
 		set := map[string]string{}
-		return set, pairs("set", *given, func(key, value string) { set[key] = value })
+		return set, pairs("set", "KEY=VALUE", *given, func(key, value string) { set[key] = value })
 	}
 }

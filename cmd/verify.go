@@ -70,6 +70,7 @@ that the next backup takes again what the source still has.`,
 	cmd.Flags().StringSliceVar((*[]string)(&sel.Topics), "topics", nil, "topic names or `patterns` to compare; by default all")
 	identityFlag(cmd, &at.IdentityFile)
 	a.configFlag(cmd)
+	a.webhookFlag(cmd)
 	a.jsonFlag(cmd)
 	return cmd
 }
