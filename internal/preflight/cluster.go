@@ -40,30 +40,38 @@ func (c *cluster) close() {
 }
 
 // connect reaches the bootstrap brokers, and then each broker where the cluster says that it is.
-func (c *cluster) connect(ctx context.Context, r *Result) {
-	if c.settings.Embedded != nil {
-		r.Notes = append(r.Notes, "it is embedded, and starts with `lifeboat run`")
+func (c *cluster) connect(ctx context.Context, cfg *config.Config, r *Result) {
+	embedded := c.settings.Embedded != nil
+	if embedded && !c.tryEmbedded(r) {
 		return
 	}
-	client, err := kafkaclient.New(c.settings.Config)
+	settings, err := cfg.Cluster(c.name)
+	var client *kafkaclient.Client
+	if err == nil {
+		client, err = kafkaclient.New(settings)
+	}
 	if err != nil {
 		r.Problems = append(r.Problems, err.Error())
 		return
 	}
 	advertised := map[string]bool{}
 	var failures []string
-	for _, a := range askAll(ctx, client, c.settings.Brokers) {
+	for _, a := range askAll(ctx, client, settings.Brokers) {
 		if a.err != nil {
-			failures = append(failures, fmt.Sprintf("%v; %s", a.err, advise(a.err, &c.settings.Config)))
+			failures = append(failures, fmt.Sprintf("%v; %s", a.err, advise(a.err, &settings)))
 		}
 		for _, b := range a.brokers {
 			advertised[net.JoinHostPort(b.Host, fmt.Sprint(b.Port))] = true
 		}
 		c.bundled = c.bundled || a.bundled
 	}
-	if len(advertised) == 0 {
+	switch {
+	case embedded && !c.bundled:
+		r.Problems = append(failures, "its address is in use, and not by a bundled broker that these settings can reach; stop that, or choose another `listen`")
+		clear(advertised)
+	case len(advertised) == 0:
 		r.Problems = failures
-	} else {
+	default:
 		r.Notes = failures
 	}
 	for _, a := range askAll(ctx, client, slices.Sorted(maps.Keys(advertised))) {

@@ -16,6 +16,7 @@ import (
 	"lifeboat/connectors"
 	"lifeboat/internal/config"
 	"lifeboat/internal/engine"
+	"lifeboat/internal/trial"
 )
 
 const (
@@ -43,7 +44,7 @@ func Run(ctx context.Context, process *engine.Process) []Result {
 		defer clusters[name].close()
 	}
 	return slices.Concat(
-		each(ctx, "cluster", clusters, clusterTimeout, func(ctx context.Context, r *Result) { clusters[r.Name].connect(ctx, r) }),
+		each(ctx, "cluster", clusters, clusterTimeout, func(ctx context.Context, r *Result) { clusters[r.Name].connect(ctx, cfg, r) }),
 		each(ctx, "pipeline", cfg.Pipelines, pipelineTimeout, func(ctx context.Context, r *Result) { tryPipeline(ctx, process, clusters, r) }))
 }
 
@@ -67,9 +68,13 @@ func each[V any](ctx context.Context, kind string, named map[string]V, limit tim
 func tryPipeline(ctx context.Context, process *engine.Process, clusters map[string]*cluster, r *Result) {
 	settings := process.Config.Pipelines[r.Name]
 	var demands connectors.Demands
+	needsState := settings.Sink.Spec.Name == "http" || settings.Sink.Spec.Name == "exec" || settings.Sink.Text("path") == "-"
 	err := process.Inspect(r.Name, func(part any, c *config.Connector, report *connectors.Report) {
+		if source, ok := part.(connectors.SelfResuming); ok && source.ResumesItself() {
+			needsState = false
+		}
 		if used := clusters[c.Text("cluster")]; used != nil && used.client == nil {
-			r.Notes = append(r.Notes, "its "+string(c.Spec.Role)+" was not tried, because the cluster "+used.name+" was not reached")
+			r.Notes = append(r.Notes, "its "+string(c.Spec.Role)+" was not tried, because the cluster "+used.name+" is not answering")
 			return
 		}
 		if !canTry(part) {
@@ -90,6 +95,11 @@ func tryPipeline(ctx context.Context, process *engine.Process, clusters map[stri
 	})
 	if err != nil {
 		r.Problems = append(r.Problems, err.Error())
+	}
+	if needsState {
+		if err := trial.Write(process.Config.StateFolder()); err != nil {
+			r.Problems = append(r.Problems, "state_dir, which keeps its positions: "+err.Error())
+		}
 	}
 	if settings.Shards > 0 {
 		demands.Need(settings.GroupCluster(), connectors.GroupResource, []string{config.GroupName(r.Name)}, "Read")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
 
 	"lifeboat/connectors"
 )
@@ -39,8 +40,8 @@ func (c *cluster) tryRight(ctx context.Context, right connectors.Right, r *Resul
 		return
 	}
 	allowed, err := map[connectors.Resource]func(context.Context, []string) (map[string]operations, error){
-		connectors.TopicResource: c.onTopics, connectors.GroupResource: c.onGroups,
-		connectors.ClusterResource: c.onCluster, connectors.TransactionResource: c.onTransactions,
+		connectors.TopicResource: c.onTopics, connectors.GroupResource: oneByOne(c.onGroup),
+		connectors.ClusterResource: c.onCluster, connectors.TransactionResource: oneByOne(c.onTransaction),
 	}[right.Resource](ctx, right.Names)
 	if err != nil {
 		r.Problems = append(r.Problems, fmt.Sprintf("cluster %s: %v", c.name, err))
@@ -94,24 +95,33 @@ func (c *cluster) onTopics(ctx context.Context, names []string) (map[string]oper
 	if err != nil {
 		return nil, fmt.Errorf("asking about topics: %w", err)
 	}
-	allowed := map[string]operations{}
+	allowed, create := map[string]operations{}, bit(kmsg.ACLOperationCreate)
+	var absent []string
 	for _, t := range resp.Topics {
 		may := operations(t.AuthorizedOperations)
 		if t.Topic == nil || t.ErrorCode == kerr.TopicAuthorizationFailed.Code {
 			continue
 		}
-		if create := bit(kmsg.ACLOperationCreate); may != untold && may&create == 0 && (t.ErrorCode == 0 || c.wouldCreate(ctx, *t.Topic)) {
+		if may != untold && t.ErrorCode == 0 {
 			may |= create
+		} else if may != untold && may&create == 0 {
+			absent = append(absent, *t.Topic)
 		}
 		allowed[*t.Topic] = may
 	}
+	// A topic's own rights do not show the right to create any topic.
+	for some := range slices.Chunk(absent, 500) {
+		answers, err := c.client.Admin.ValidateCreateTopics(ctx, 1, 1, nil, some...)
+		if err != nil {
+			return nil, fmt.Errorf("asking whether topics may be created: %w", err)
+		}
+		for name, answer := range answers {
+			if !errors.Is(answer.Err, kerr.TopicAuthorizationFailed) {
+				allowed[name] |= create
+			}
+		}
+	}
 	return allowed, nil
-}
-
-// wouldCreate finds the right to create any topic, which a topic's own rights do not show.
-func (c *cluster) wouldCreate(ctx context.Context, topic string) bool {
-	answers, err := c.client.Admin.ValidateCreateTopics(ctx, 1, 1, nil, topic)
-	return err == nil && !errors.Is(answers[topic].Err, kerr.TopicAuthorizationFailed)
 }
 
 func (c *cluster) onCluster(ctx context.Context, _ []string) (map[string]operations, error) {
@@ -124,49 +134,67 @@ func (c *cluster) onCluster(ctx context.Context, _ []string) (map[string]operati
 	return map[string]operations{"": operations(resp.ClusterAuthorizedOperations)}, nil
 }
 
-// onGroups sends each a heartbeat from a member that cannot exist: Kafka tells
-// what a user may do only for groups that are there, but refuses before it looks.
-func (c *cluster) onGroups(ctx context.Context, names []string) (map[string]operations, error) {
-	allowed := map[string]operations{}
-	for _, name := range names {
-		err := c.findCoordinator(ctx, name, 0)
-		if errors.Is(err, kerr.GroupAuthorizationFailed) {
-			continue
-		} else if err != nil {
-			return nil, fmt.Errorf("no broker coordinates groups: %w; see that offsets.topic.replication.factor is no more than the number of brokers", err)
+// oneByOne asks about each name with requests of its own, many at a time: a cluster may have thousands of groups.
+func oneByOne(ask func(context.Context, string) (operations, error)) func(context.Context, []string) (map[string]operations, error) {
+	return func(ctx context.Context, names []string) (map[string]operations, error) {
+		answers := make([]operations, len(names))
+		all, ctx := errgroup.WithContext(ctx)
+		all.SetLimit(64)
+		for i, name := range names {
+			all.Go(func() (err error) {
+				answers[i], err = ask(ctx, name)
+				return err
+			})
 		}
-		resp, err := (&kmsg.HeartbeatRequest{Group: name, Generation: -1, MemberID: "lifeboat-check"}).RequestWith(ctx, c.client)
-		if err != nil {
-			return nil, fmt.Errorf("asking about the group %s: %w", name, err)
+		err := all.Wait()
+		allowed := make(map[string]operations, len(names))
+		for i, name := range names {
+			allowed[name] = answers[i]
 		}
-		if allowed[name] = everything; resp.ErrorCode == kerr.GroupAuthorizationFailed.Code {
-			allowed[name] = bit(kmsg.ACLOperationDescribe)
-		}
+		return allowed, err
 	}
-	return allowed, nil
 }
 
-// onTransactions aborts as a producer that cannot exist. Claiming the ids would fence a running pipeline.
-func (c *cluster) onTransactions(ctx context.Context, ids []string) (map[string]operations, error) {
-	allowed := map[string]operations{}
-	for _, id := range ids {
-		err := c.findCoordinator(ctx, id, 1)
-		if errors.Is(err, kerr.TransactionalIDAuthorizationFailed) {
-			continue
-		}
-		var resp *kmsg.EndTxnResponse
-		if err == nil {
-			resp, err = (&kmsg.EndTxnRequest{TransactionalID: id, ProducerID: math.MaxInt64}).RequestWith(ctx, c.client)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("it does not offer transactions: %w; see that transaction.state.log.replication.factor is no more than "+
-				"the number of brokers, or accept repeats after a crash with `delivery: at_least_once`", err)
-		}
-		if resp.ErrorCode != kerr.TransactionalIDAuthorizationFailed.Code {
-			allowed[id] = everything
-		}
+// onGroup sends a heartbeat from a member that cannot exist: Kafka tells what a
+// user may do only for groups that are there, but refuses before it looks.
+func (c *cluster) onGroup(ctx context.Context, name string) (operations, error) {
+	err := c.findCoordinator(ctx, name, 0)
+	if errors.Is(err, kerr.GroupAuthorizationFailed) {
+		return 0, nil
+	} else if kerr.IsRetriable(err) {
+		return 0, fmt.Errorf("no broker coordinates groups: %w; see that offsets.topic.replication.factor is no more than the number of brokers", err)
 	}
-	return allowed, nil
+	var resp *kmsg.HeartbeatResponse
+	if err == nil {
+		resp, err = (&kmsg.HeartbeatRequest{Group: name, Generation: -1, MemberID: "lifeboat-check"}).RequestWith(ctx, c.client)
+	}
+	switch {
+	case err != nil:
+		return 0, fmt.Errorf("asking about the group %s: %w", name, err)
+	case resp.ErrorCode == kerr.GroupAuthorizationFailed.Code:
+		return bit(kmsg.ACLOperationDescribe), nil
+	}
+	return everything, nil
+}
+
+// onTransaction aborts as a producer that cannot exist. Claiming the id would fence a running pipeline.
+func (c *cluster) onTransaction(ctx context.Context, id string) (operations, error) {
+	err := c.findCoordinator(ctx, id, 1)
+	if errors.Is(err, kerr.TransactionalIDAuthorizationFailed) {
+		return 0, nil
+	}
+	var resp *kmsg.EndTxnResponse
+	if err == nil {
+		resp, err = (&kmsg.EndTxnRequest{TransactionalID: id, ProducerID: math.MaxInt64}).RequestWith(ctx, c.client)
+	}
+	switch {
+	case err != nil:
+		return 0, fmt.Errorf("it does not offer transactions: %w; see that transaction.state.log.replication.factor is no more than "+
+			"the number of brokers, or accept repeats after a crash with `delivery: at_least_once`", err)
+	case resp.ErrorCode == kerr.TransactionalIDAuthorizationFailed.Code:
+		return 0, nil
+	}
+	return everything, nil
 }
 
 // findCoordinator waits a little, because the first such request makes the cluster create a topic.
