@@ -102,16 +102,28 @@ func (f Format) read(line []byte) (*kgo.Record, error) {
 }
 
 func readJSON(line []byte) (*kgo.Record, error) {
-	var parsed jsonRecord
+	if !utf8.Valid(line) { // the decoder would put other characters in their place
+		return nil, errors.New(`it is not UTF-8; give other bytes as {"base64": "..."}`)
+	}
+	var parsed struct {
+		jsonRecord
+		Value json.RawMessage `json:"value"`
+	}
 	decoder := json.NewDecoder(bytes.NewReader(line))
-	decoder.DisallowUnknownFields() // a misspelt "value" would be a tombstone
+	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&parsed); err != nil {
 		return nil, err
 	}
 	if decoder.InputOffset() < int64(len(bytes.TrimRight(line, " \t"))) {
 		return nil, errors.New("there is more after its JSON object")
 	}
-	r := &kgo.Record{Key: parsed.Key, Value: parsed.Value}
+	if parsed.Value == nil {
+		return nil, errors.New(`it has no "value"; a tombstone is "value": null`)
+	}
+	r := &kgo.Record{Key: parsed.Key}
+	if err := (*jsonBytes)(&r.Value).UnmarshalJSON(parsed.Value); err != nil {
+		return nil, err
+	}
 	if parsed.Timestamp != nil {
 		r.Timestamp = time.UnixMilli(*parsed.Timestamp)
 	}
