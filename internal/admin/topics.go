@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -87,18 +86,26 @@ func Topics(ctx context.Context, client *kafkaclient.Client, patterns connectors
 	return topics, nil
 }
 
-// ownConfigs leaves out topics whose configs this user may not read.
+// ownConfigs leaves out topics whose configs this user may not read. kadm would drop every topic after the first of those.
 func ownConfigs(ctx context.Context, client *kafkaclient.Client, topics []string) (map[string]map[string]string, error) {
-	described, err := client.Admin.DescribeTopicConfigs(ctx, topics...)
-	if _, refused := errors.AsType[*kadm.AuthError](err); err != nil && !refused {
-		return nil, fmt.Errorf("reading topic configs: %w", err)
-	}
 	own := map[string]map[string]string{}
-	for _, topic := range described {
-		own[topic.Name] = map[string]string{}
-		for _, c := range topic.Configs {
-			if c.Source == kmsg.ConfigSourceDynamicTopicConfig {
-				own[topic.Name][c.Key] = c.MaybeValue()
+	for some := range slices.Chunk(topics, 500) {
+		req := kmsg.NewPtrDescribeConfigsRequest()
+		for _, name := range some {
+			req.Resources = append(req.Resources, kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name})
+		}
+		resp, err := req.RequestWith(ctx, client)
+		if err != nil {
+			return nil, fmt.Errorf("reading topic configs: %w", err)
+		}
+		for _, topic := range resp.Resources {
+			if topic.ErrorCode == 0 {
+				own[topic.ResourceName] = map[string]string{}
+			}
+			for _, c := range topic.Configs {
+				if topic.ErrorCode == 0 && c.Source == kmsg.ConfigSourceDynamicTopicConfig {
+					own[topic.ResourceName][c.Name] = *cmp.Or(c.Value, new(string))
+				}
 			}
 		}
 	}
