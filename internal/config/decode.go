@@ -51,6 +51,9 @@ func (d *decoder) failf(n *yaml.Node, at place, format string, args ...any) {
 
 // value decodes n into v, and validates v if nothing within it was wrong.
 func (d *decoder) value(n *yaml.Node, v reflect.Value, at place) {
+	if d.faults > maxErrors {
+		return
+	}
 	n = resolve(n)
 	before := d.faults
 	target := v.Addr().Interface()
@@ -133,7 +136,7 @@ func (d *decoder) fields(n *yaml.Node, entries []entry, v reflect.Value, at plac
 		if i := slices.IndexFunc(fields, func(f Field) bool { return f.Key == key }); i >= 0 {
 			given[key] = !isNull(e.value)
 			d.value(e.value, v.FieldByIndex(fields[i].Index), place{fields[i], at.path}.child(key))
-		} else {
+		} else if d.faults <= maxErrors {
 			var names []string
 			for _, f := range fields {
 				names = append(names, f.Key)

@@ -16,20 +16,25 @@ func unknown(kind, name string, known []string) error {
 
 // Suggest names the choice nearest to a mistyped word, or lists them all.
 func Suggest(word string, choices []string) string {
-	const longestWord = 80
+	const longestWord, mostCompared, mostListed = 80, 1000, 40
 	if len(choices) == 0 {
 		return "there are none here"
 	}
 	best, least := "", max(1, len(word)/3)+1
 	if len(word) <= longestWord {
-		for _, choice := range choices {
-			if d := distance(strings.ToLower(word), strings.ToLower(choice)); d < least {
+		for _, choice := range choices[:min(len(choices), mostCompared)] {
+			if len(choice) > 2*longestWord {
+				continue
+			} else if d := distance(strings.ToLower(word), strings.ToLower(choice)); d < least {
 				best, least = choice, d
 			}
 		}
 	}
 	if best != "" {
 		return fmt.Sprintf("did you mean %q?", best)
+	}
+	if len(choices) > mostListed {
+		choices = append(choices[:mostListed:mostListed], "...")
 	}
 	return "use one of: " + strings.Join(choices, ", ")
 }
