@@ -121,7 +121,7 @@ for name in "$@"; do
   case $name in
     lint) from_conda golangci-lint golangci-lint=2.12 ;;
     minio) from_conda minio minio-server ;;
-    promtool) from_deb promtool prometheus ;;
+    promtool | prometheus) from_deb "$1" prometheus ;;
     chromium) from_apt chromium chromium ;;
     console) console ;;
     kcat) from_apt kcat kcat ;;

@@ -109,6 +109,26 @@ pipelines: {nightly: {source: {type: kafka, cluster: prod, topics: ["absent\ec"]
 		t.Errorf("a control character reached the terminal: %q", said)
 	}
 	harness.Mentions(t, hook.text(), `"event":"failed"`, "absent")
+
+	source, empty := harness.Source(t).Addr, harness.TempDir(t)
+	for _, c := range []struct {
+		code int
+		want string
+		args []string
+	}{
+		{1, "missing*", []string{"backup", "--config", file, "--from", "prod", "--to", empty, "--topics", "missing*"}},
+		{1, "reach the cluster", []string{"backup", "--from", harness.FreeAddr(t), "--to", empty, "--give-up-after", "1s"}},
+		{1, `"pipeline":"verify"`, []string{"verify", empty + "/none"}},
+		{2, "unknown flag", []string{"prune", empty, "--keep-dialy", "3"}},
+		{2, "read the config", []string{"run", "--once", "absent.yaml"}},
+		{0, "", []string{"backup", "--from", source, "--to", empty, "--topics", filled(t, harness.Source(t))}},
+	} {
+		before := hook.text()
+		runWith(t, []string{"LIFEBOAT_WEBHOOK=" + hook.url}, c.code, c.args...)
+		if news := strings.TrimPrefix(hook.text(), before); !strings.Contains(news, c.want) || strings.Count(news, "\n") != min(c.code, 1) {
+			t.Errorf("%v: the webhook heard %q, want %q", c.args, news, c.want)
+		}
+	}
 }
 
 func TestWatchingSteeringAndReloading(t *testing.T) {
@@ -117,16 +137,17 @@ func TestWatchingSteeringAndReloading(t *testing.T) {
 	link, topic := source.Proxy(t), source.CreateTopic(t, harness.Name("orders"), 2)
 	source.Fill(t, topic, 2, 10)
 	source.Commit(t, topic+"-reader", topic, 0, 5)
+	standby := harness.FreeAddr(t)
 	config := func(hour int) string {
 		return fmt.Sprintf(`
 webhook: {url: %q}
-clusters: {prod: {brokers: [%q]}, standby: {embedded: {data: standby, listen: "127.0.0.1:0"}}}
+clusters: {prod: {brokers: [%q]}, standby: {embedded: {data: standby, listen: %[6]q}}}
 pipelines:
-  standby: {give_up_after: 100ms, source: {type: kafka, cluster: prod, topics: [%s]}, sink: {type: mirror, cluster: standby}}
-  nightly: {schedule: "0 %d 1 1 *", source: {type: kafka, cluster: prod, topics: [%[3]s]}, sink: {type: backup, url: %[5]q}}
+  standby: {give_up_after: 100ms, source: {type: kafka, cluster: prod, topics: [%[3]s]}, sink: {type: mirror, cluster: standby}}
+  nightly: {schedule: "0 %[4]d 1 1 *", source: {type: kafka, cluster: prod, topics: [%[3]s]}, sink: {type: backup, url: %[5]q}}
   shared: {shards: 1, source: {type: generate, count: 1}, sink: {type: kafka, cluster: standby, topic: made}}
   drill: {after: [nightly], source: {type: backup, url: %[5]q}, sink: {type: drill}}
-`, hook.url, link.Addr, topic, hour, repo.URL)
+`, hook.url, link.Addr, topic, hour, repo.URL, standby)
 	}
 	d := startDaemon(t, config(2))
 	d.caughtUp(t, "standby")
@@ -135,6 +156,7 @@ pipelines:
 	d.shows(t, "/readyz")
 	harness.Mentions(t, harness.Run(t, "status", "--config", d.file).Stdout, "standby", "running", "nightly", "waiting", "good")
 	lintMetrics(t, d)
+	queryDashboard(t, d)
 
 	// While the mirror is paused, its recovery point stands and retention overtakes it.
 	d.control(t, "pause", "standby")
@@ -161,7 +183,14 @@ pipelines:
 	hook.hears(t, "failed", "standby")
 	link.SetDown(false)
 	hook.hears(t, "recovered", "standby")
+	harness.Mentions(t, harness.Run(t, "check", "--connect", d.file).Stdout, "cluster standby: no problem")
+	d.control(t, "pause", "standby")
 	if result := d.Stop(t); result.Code != 0 || len(snapshots(t, repo.URL)) != 2 {
 		t.Errorf("the exit status is %d, and the snapshots are %v", result.Code, snapshots(t, repo.URL))
 	}
+
+	d.start(t)
+	d.until(t, "standby", "to be paused still", func(p pipeline) bool { return p.State == "paused" && !p.RecoveryPoint.IsZero() })
+	d.shows(t, "/metrics", `lifeboat_pipeline_last_drill_passed{pipeline="nightly"} 1`)
+	d.until(t, "drill", "to be remembered", func(p pipeline) bool { return len(p.Runs) == 2 && p.State == "waiting" })
 }

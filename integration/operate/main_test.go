@@ -31,6 +31,12 @@ func startDaemon(t *testing.T, config string) *daemon {
 	t.Helper()
 	d := &daemon{addr: harness.FreeAddr(t), file: harness.WriteFile(t, "lifeboat.yaml", "")}
 	d.write(t, config)
+	d.start(t)
+	return d
+}
+
+func (d *daemon) start(t *testing.T) {
+	t.Helper()
 	d.Process = harness.Start(t, "run", d.file)
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -38,7 +44,6 @@ func startDaemon(t *testing.T, config string) *daemon {
 		}
 	})
 	d.Await(t, "the daemon to answer", func() error { return d.answers("/healthz", http.StatusOK) })
-	return d
 }
 
 func (d *daemon) write(t *testing.T, config string) {
@@ -83,10 +88,13 @@ func (d *daemon) shows(t *testing.T, path string, parts ...string) {
 type pipeline struct {
 	State         string
 	Error         string
+	Verdict       string
+	Partitions    int
 	RecoveryPoint time.Time `json:"recovery_point"`
 	Shards        struct {
-		Here    []int
-		Workers int
+		Here          []int
+		Workers       int
+		RecoveryPoint time.Time `json:"recovery_point"`
 	}
 	Runs []struct{ Status string }
 }

@@ -5,6 +5,8 @@ package operate
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,7 +19,7 @@ import (
 
 func promtool(t *testing.T, input string, args ...string) {
 	t.Helper()
-	cmd := exec.Command(promtoolPath(t), args...)
+	cmd := exec.Command(installedTool(t, "promtool"), args...)
 	cmd.Stdin = strings.NewReader(input)
 	harness.Spawn(t, cmd).Expect(t, 0)
 }
@@ -36,30 +38,47 @@ func lintMetrics(t *testing.T, d *daemon) {
 	}
 }
 
-func promtoolPath(t *testing.T) string {
-	harness.Install(t, "promtool")
-	if path, err := exec.LookPath("promtool"); err == nil {
+func installedTool(t *testing.T, name string) string {
+	harness.Install(t, name)
+	if path, err := exec.LookPath(name); err == nil {
 		return path
 	}
-	return harness.Cache("bin", "promtool")
+	return harness.Cache("bin", name)
+}
+
+// queryDashboard has Prometheus scrape the daemon, and checks that each of the dashboard's queries draws a named series.
+func queryDashboard(t *testing.T, d *daemon) {
+	var dashboard struct {
+		Panels []struct {
+			Title   string
+			Targets []struct{ Expr, LegendFormat string }
+		}
+	}
+	harness.Check(t, json.Unmarshal([]byte(read(t, filepath.Join(harness.Root(t), "configs/monitoring/dashboard.json"))), &dashboard))
+	prometheus := &daemon{addr: harness.FreeAddr(t), file: harness.WriteFile(t, "prometheus.yaml", fmt.Sprintf(`
+global: {scrape_interval: 250ms}
+scrape_configs: [{job_name: lifeboat, authorization: {credentials: %s}, static_configs: [{targets: [%q]}]}]
+`, token, d.addr))}
+	prometheus.Process = harness.Spawn(t, exec.Command(installedTool(t, "prometheus"),
+		"--config.file", prometheus.file, "--web.listen-address", prometheus.addr, "--storage.tsdb.path", harness.TempDir(t)))
+	defer prometheus.Kill()
+	// No group here is active, or stands still for a minute.
+	variables := strings.NewReplacer("$__rate_interval", "1m", "$job", "lifeboat", "$pipeline", ".*", "> 60 and", "> 0 and", "} == 1)", "} == 0)")
+	for _, panel := range dashboard.Panels {
+		for _, target := range panel.Targets {
+			labels := []string{`"value":[`}
+			for _, label := range regexp.MustCompile(`{{(\w+)}}`).FindAllStringSubmatch(target.LegendFormat, -1) {
+				labels = append(labels, fmt.Sprintf("%q:", label[1]))
+			}
+			prometheus.Await(t, panel.Title, func() error {
+				return prometheus.answers("/api/v1/query?query="+url.QueryEscape(variables.Replace(target.Expr)), http.StatusOK, labels...)
+			})
+		}
+	}
 }
 
 func TestTheAlertRules(t *testing.T) {
 	promtool(t, "", "test", "rules", filepath.Join(harness.Root(t), "configs/monitoring/alerts_test.yaml"))
-}
-
-func TestTheDashboardsQueriesParse(t *testing.T) {
-	var dashboard struct {
-		Panels []struct{ Targets []struct{ Expr string } }
-	}
-	harness.Check(t, json.Unmarshal([]byte(read(t, filepath.Join(harness.Root(t), "configs/monitoring/dashboard.json"))), &dashboard))
-	rules := "groups:\n- name: dashboard\n  rules:\n"
-	for i, panel := range dashboard.Panels {
-		for j, target := range panel.Targets {
-			rules += fmt.Sprintf("  - {record: panel_%d_%d, expr: %q}\n", i, j, strings.ReplaceAll(target.Expr, "$__rate_interval", "1m"))
-		}
-	}
-	promtool(t, "", "check", "rules", harness.WriteFile(t, "rules.yaml", rules))
 }
 
 func read(t *testing.T, path string) string {

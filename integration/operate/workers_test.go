@@ -26,7 +26,7 @@ func keepProducing(t *testing.T, c *harness.Cluster, topics []string, partitions
 			var records []*kgo.Record
 			for _, topic := range topics {
 				for i := range 3 * partitions {
-					records = append(records, &kgo.Record{Topic: topic, Partition: i % partitions, Key: fmt.Append(nil, i), Value: fmt.Append(nil, topic, round, i)})
+					records = append(records, &kgo.Record{Topic: topic, Partition: i % partitions, Key: fmt.Append(nil, i), Value: fmt.Appendf(nil, `{"id":"%s.%d.%d"}`, topic, round, i)})
 				}
 			}
 			if err := client.ProduceSync(context.WithoutCancel(ctx), records...).FirstErr(); err != nil {
@@ -91,7 +91,7 @@ pipelines:
 		t.Helper()
 		began := time.Now()
 		for _, name := range []string{"mirror", "backup"} {
-			settled(t, workers, name, shards, func(p pipeline) bool { return p.RecoveryPoint.After(began) })
+			settled(t, workers, name, shards, func(p pipeline) bool { return p.Shards.RecoveryPoint.After(began) })
 		}
 		t.Logf("%s: every shard had caught up after %.1f s", event, time.Since(began).Seconds())
 	}
@@ -154,7 +154,7 @@ pipelines: {nightly: {shards: %d, schedule: %q, source: {type: kafka, cluster: p
 	}
 	holds := func(workers []*daemon, since time.Time, want ...int64) {
 		t.Helper()
-		settled(t, workers, "nightly", shards, func(p pipeline) bool { return p.State == "waiting" && p.RecoveryPoint.After(since) })
+		settled(t, workers, "nightly", shards, func(p pipeline) bool { return p.State == "waiting" && p.Shards.RecoveryPoint.After(since) })
 		var got []int64
 		for _, s := range snapshots(t, repo.URL) {
 			got = append(got, s.Records)
@@ -188,5 +188,43 @@ pipelines: {nightly: {shards: %d, schedule: %q, source: {type: kafka, cluster: p
 	}
 	if len(ticks) < 2 {
 		t.Errorf("there were snapshots at %v", ticks)
+	}
+}
+
+func TestWorkersKnowTheWholePipelineAndFollowItTogether(t *testing.T) {
+	t.Parallel()
+	source, repo := harness.Bundled(t), harness.NewFolder(t)
+	name, link := source.CreateTopic(t, harness.Name("orders"), 4), source.Proxy(t)
+	source.Fill(t, name, 1, 10)
+	config := func(addr string) string {
+		return fmt.Sprintf(`
+clusters: {prod: {brokers: [%q]}, meeting: {brokers: [%q]}}
+x-shared: &shared {coordinator: meeting, shards: 2}
+pipelines:
+  %s: {<<: *shared, schedule: "@yearly", source: {type: kafka, cluster: prod, topics: [%[3]s]}, sink: {type: backup, url: %q}}
+  %[3]s-drill: {<<: *shared, shards: 1, after: [%[3]s], source: {type: backup, url: %[4]q}, sink: {type: drill}}
+`, addr, source.Addr, name, repo.URL)
+	}
+	well := startDaemon(t, config(source.Addr))
+	well.until(t, name+"-drill", "to follow the first run", func(p pipeline) bool { return len(p.Runs) == 1 && p.Runs[0].Status == "done" })
+	cutOff := startDaemon(t, config(link.Addr))
+	settled(t, []*daemon{well, cutOff}, name, 2, func(p pipeline) bool { return p.State == "waiting" })
+
+	link.SetDown(true)
+	source.Fill(t, name, 1, 10)
+	asked := time.Now()
+	well.control(t, "run-now", name)
+	well.until(t, name, "to tell of the other worker's shard", func(p pipeline) bool {
+		if p.RecoveryPoint.IsZero() || p.RecoveryPoint.After(asked) {
+			t.Fatalf("with one shard cut off since %v, the pipeline is %+v", asked, p)
+		}
+		return p.Shards.RecoveryPoint.After(asked) && p.Error != "" && p.Verdict == "watch"
+	})
+	well.until(t, name+"-drill", "to wait for it", func(p pipeline) bool { return len(p.Runs) == 1 && p.State == "waiting" })
+
+	link.SetDown(false)
+	well.shows(t, "/api/v1/pipelines/"+name+"-drill", `"status":"done","records":80,`)
+	for _, w := range []*daemon{well, cutOff} {
+		w.until(t, name, "to be whole again", func(p pipeline) bool { return p.RecoveryPoint.After(asked) && p.Verdict == "good" && p.Partitions == 4 })
 	}
 }
