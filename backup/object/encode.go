@@ -4,6 +4,8 @@ import (
 	"math"
 	"sync"
 
+	"github.com/klauspost/compress"
+
 	"lifeboat/connectors"
 	"lifeboat/internal/batch"
 	"lifeboat/internal/store"
@@ -85,7 +87,7 @@ func (e *Encoder) member(s *scratch, log []byte, codec batch.Codec) Encoded {
 			precompressed += len(b)
 		}
 	}
-	if !e.Recompress && (e.Uncompressed || precompressed > len(log)/4*3) {
+	if !e.Recompress && (e.Uncompressed || precompressed > len(log)/4*3 || e.incompressible(log)) {
 		out.parts = e.Format.wrap(log)
 	} else {
 		out.buffer = e.Memory.Take(len(log) + len(log)/128 + 64)
@@ -93,6 +95,23 @@ func (e *Encoder) member(s *scratch, log []byte, codec batch.Codec) Encoded {
 	}
 	out.Size, out.CRC = int64(store.Size(out.parts)), checksum(out.parts...)
 	return out
+}
+
+// incompressible recognises encrypted values, images and the like from samples:
+// all of some short ones look random, and a long one does not shrink.
+func (e *Encoder) incompressible(log []byte) bool {
+	const samples, short, long = 4, 2 << 10, 64 << 10
+	if len(log) < samples*long {
+		return false
+	}
+	for i := range samples {
+		if compress.ShannonEntropyBits(log[len(log)/samples*i:][:short]) < short*15/2 {
+			return false
+		}
+	}
+	trial := e.Memory.Take(2 * long)
+	defer trial.Release()
+	return len(e.Format.compress(trial.Bytes[:0], log[len(log)-long:])) > long*19/20
 }
 
 // times bounds a batch's timestamps. Kafka checks the header's maximum, but the
