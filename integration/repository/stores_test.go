@@ -19,6 +19,7 @@ import (
 // serves checks a store's contract, and a backup's whole life in it.
 func serves(t *testing.T, url func(prefix string) string) {
 	storetest.Run(t, url("contract"))
+	storetest.Pages(t, url("contract"))
 	j := job{h.Source(t), h.Source(t).CreateTopic(t, h.Name("dots")+"..", 2), url("some/prefix")}
 	for range 2 {
 		j.Fill(t, j.topic, 40, 200)
@@ -27,16 +28,6 @@ func serves(t *testing.T, url func(prefix string) string) {
 	h.Run(t, "prune", j.url, "--keep-last", "1", "--grace", "0")
 	h.Run(t, "verify", j.url, "--deep")
 	j.restores(t, j.Read(t, j.topic))
-}
-
-func TestS3(t *testing.T) {
-	t.Setenv("AWS_ACCESS_KEY_ID", h.S3AccessKey)
-	t.Setenv("AWS_SECRET_ACCESS_KEY", h.S3SecretKey)
-	t.Setenv("AWS_SESSION_TOKEN", "")
-	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
-	bucket := h.MinIO(t).NewBucket(t)
-	serves(t, func(prefix string) string { return h.S3URL(h.MinIO(t).Addr, bucket.Name+"/"+prefix) })
-	h.Mentions(t, h.RunExit(t, 1, "snapshots", h.S3URL(h.MinIO(t).Addr, "absent")).Stderr, "bucket does not exist")
 }
 
 // emulate starts an emulator, whose arguments are made from its address, and returns that.

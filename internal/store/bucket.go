@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"gocloud.dev/blob"
+	"gocloud.dev/blob/s3blob"
 	"gocloud.dev/gcerrors"
 )
 
@@ -20,6 +21,7 @@ type bucket struct {
 	prefix  string
 	retrier retrier
 	upload  func(ctx context.Context, key string, parts [][]byte, exclusive bool) error
+	remove  func(ctx context.Context, key string) error
 }
 
 func openBucket(ctx context.Context, u *url.URL) (Store, error) {
@@ -45,21 +47,32 @@ func openBucket(ctx context.Context, u *url.URL) (Store, error) {
 	bare := url.URL{Scheme: u.Scheme, Host: u.Host, RawQuery: query.Encode()}
 
 	var err error
+	// The opener that gocloud shares is changed by each URL, without a lock.
+	open := new(s3blob.URLOpener).OpenBucketURL
+	if u.Scheme != "s3" {
+		open = blob.DefaultURLMux().OpenBucketURL
+	}
 	// Credentials that renew themselves keep this context.
-	if b.blobs, err = blob.OpenBucket(context.WithoutCancel(ctx), bare.String()); err != nil {
+	if b.blobs, err = open(context.WithoutCancel(ctx), &bare); err != nil {
 		return nil, fmt.Errorf("open %s: %s", name, strings.ReplaceAll(err.Error(), bare.String(), name))
 	}
-	b.upload = b.uploadPortably
+	b.upload, b.remove = b.uploadPortably, b.removePortably
 	return b, b.tuneS3(ctx, u.Host, query)
 }
 
 func (b *bucket) uploadPortably(ctx context.Context, key string, parts [][]byte, exclusive bool) error {
+	// Azure drops a blob's staged blocks when anyone commits it, so racing writers must each send one request.
+	blockSize := Size(parts) + 1
+	if !exclusive {
+		blockSize = min(blockSize, 4<<20)
+	}
 	return b.blobs.Upload(ctx, key, newPartsReader(parts), &blob.WriterOptions{
-		ContentType:    contentType,
-		IfNotExist:     exclusive,
-		BufferSize:     min(Size(parts)+1, 4<<20),
-		MaxConcurrency: 1,
+		ContentType: contentType, IfNotExist: exclusive, BufferSize: blockSize, MaxConcurrency: 1, BeforeWrite: checksumForAzure,
 	})
+}
+
+func (b *bucket) removePortably(ctx context.Context, key string) error {
+	return b.blobs.Delete(ctx, key)
 }
 
 const contentType = "application/octet-stream"
@@ -99,7 +112,7 @@ func (b *bucket) Get(ctx context.Context, key string) (data []byte, err error) {
 			return absence(err)
 		}
 		size = int(r.Size())
-		data, err = io.ReadAll(r)
+		data, err = readWhole(r, r.Size())
 		return errors.Join(err, r.Close())
 	})
 	return data, err
@@ -149,7 +162,7 @@ func (b *bucket) List(ctx context.Context, folder string, limit int) (entries []
 
 func (b *bucket) Delete(ctx context.Context, key string) error {
 	err := b.retrier.do(ctx, "delete", key, 0, func(ctx context.Context) error {
-		return absence(b.blobs.Delete(ctx, b.prefix+key))
+		return absence(b.remove(ctx, b.prefix+key))
 	})
 	if errors.Is(err, ErrNotFound) {
 		return nil

@@ -2,8 +2,12 @@ package store
 
 import (
 	"errors"
+	"net/url"
+	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob"
+	azureblob "github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	_ "gocloud.dev/blob/azureblob" // azblob:// URLs
 	"google.golang.org/api/googleapi"
 )
@@ -40,4 +44,24 @@ func apiCode(err error) string {
 
 func bucketMissing(err error) bool {
 	return apiCode(err) == "NoSuchBucket" || apiCode(err) == "ContainerNotFound" || errors.Is(err, errNoBucket)
+}
+
+// checksumForAzure has Azure refuse bytes that were damaged on the way, which its SDK does not by default.
+func checksumForAzure(as func(any) bool) error {
+	var options *azblob.UploadStreamOptions
+	if as(&options) {
+		options.TransactionalValidation = azureblob.TransferValidationTypeComputeCRC64()
+	}
+	return nil
+}
+
+// withoutQuery takes the query out of the URL that a failed connection's error
+// quotes, since that is where an Azure SAS token travels.
+func withoutQuery(err error) error {
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		if _, query, _ := strings.Cut(failed.URL, "?"); query != "" {
+			return errors.New(strings.ReplaceAll(err.Error(), "?"+query, ""))
+		}
+	}
+	return err
 }

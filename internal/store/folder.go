@@ -171,6 +171,8 @@ func readError(key string, err error) error {
 		return fmt.Errorf("%s: %w", key, ErrNotFound)
 	case errors.Is(err, io.EOF):
 		return fmt.Errorf("%s: %w", key, ErrShort)
+	case errors.Is(err, ErrTooLarge):
+		return fmt.Errorf("%s: %w", key, err)
 	}
 	return err
 }
@@ -180,7 +182,16 @@ func (f *folder) Get(_ context.Context, key string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	data, err := os.ReadFile(path)
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, readError(key, err)
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	data, err := readWhole(file, info.Size())
 	return data, readError(key, err)
 }
 

@@ -105,7 +105,7 @@ func (g *gcs) Get(ctx context.Context, key string) (data []byte, err error) {
 		}
 		defer resp.Body.Close()
 		size = int(max(resp.ContentLength, 0))
-		data, err = io.ReadAll(resp.Body)
+		data, err = readWhole(resp.Body, resp.ContentLength)
 		return err
 	})
 	return data, err

@@ -6,17 +6,23 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 )
 
 // An emulator refuses nothing, so refusals are tried here.
 func TestGCSTellsRefusalsApart(t *testing.T) {
+	var refusals atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch strings.TrimPrefix(r.URL.Path, "/storage/v1/b/b/o/p/") {
 		case "forbidden":
 			http.Error(w, "no access", http.StatusForbidden)
 		case "a b?#%/c":
-			fmt.Fprint(w, "content")
+			if refusals.Add(1) <= tries {
+				http.Error(w, "slow down", http.StatusTooManyRequests)
+			} else {
+				fmt.Fprint(w, "content")
+			}
 		default:
 			http.NotFound(w, r)
 		}

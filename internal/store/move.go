@@ -9,6 +9,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"gocloud.dev/blob"
+	storage "google.golang.org/api/storage/v1"
 )
 
 // A Mover is a [Store] that can give an object another key without its bytes passing through the caller.
@@ -57,6 +58,17 @@ func (b *bucket) Move(ctx context.Context, from, to string, size int) error {
 		return err
 	}
 	return b.Delete(ctx, from)
+}
+
+func (g *gcs) Move(ctx context.Context, from, to string, size int) error {
+	err := g.retrier.do(ctx, "copy", from, size, func(ctx context.Context) error {
+		_, err := g.objects.Copy(g.bucket, g.prefix+from, g.bucket, g.prefix+to, &storage.Object{ContentType: contentType}).Context(ctx).Do()
+		return absence(err)
+	})
+	if err != nil {
+		return err
+	}
+	return g.Delete(ctx, from)
 }
 
 // escapeSpaces mends the source of an S3 copy, in which gocloud writes a space as the plus sign that MinIO takes literally.

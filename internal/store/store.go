@@ -6,14 +6,19 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"path/filepath"
 	"strings"
 	"time"
 )
+
+// MaxWhole is the size of the largest object that is read whole.
+const MaxWhole = 256 << 20
 
 var (
 	// ErrNotFound means that no object has the key.
@@ -23,6 +28,8 @@ var (
 	ErrExists = errors.New("the object already exists")
 	// ErrShort means that an object ends before the range that was asked for.
 	ErrShort = errors.New("the object is cut short")
+	// ErrTooLarge means that Get was asked for an object of more than MaxWhole bytes.
+	ErrTooLarge = fmt.Errorf("the object is larger than %d MiB", MaxWhole>>20)
 	// ErrUnavailable means that several tries failed in a way that may pass.
 	ErrUnavailable = errors.New("the store is unavailable")
 )
@@ -132,10 +139,26 @@ func parse(location string) (*url.URL, error) {
 		if u.Host == "" {
 			return nil, fmt.Errorf("%s names no bucket", Display(location))
 		}
+		if u.Scheme == "s3" && strings.HasSuffix(u.Host, "--x-s3") {
+			return nil, fmt.Errorf("%s is a directory bucket, which does not list objects in order; use a general purpose bucket", Display(location))
+		}
 	default:
 		return nil, fmt.Errorf("%s: unknown scheme; use a folder path, file://, s3://, gs:// or azblob://", Display(location))
 	}
 	return u, nil
+}
+
+// readWhole reads an object that states a size, which is negative if it is not known.
+func readWhole(r io.Reader, size int64) ([]byte, error) {
+	if size > MaxWhole {
+		return nil, ErrTooLarge
+	}
+	data := bytes.NewBuffer(make([]byte, 0, max(size, 0)+bytes.MinRead))
+	n, err := data.ReadFrom(io.LimitReader(r, MaxWhole+1))
+	if n > MaxWhole {
+		return nil, ErrTooLarge
+	}
+	return data.Bytes(), err
 }
 
 // Size returns the total length of parts.

@@ -3,6 +3,7 @@ package store_test
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
@@ -10,6 +11,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 
 	"lifeboat/internal/store"
 	"lifeboat/internal/store/storetest"
@@ -39,6 +42,7 @@ func TestBadLocationsAreNamedWithoutTheirSecrets(t *testing.T) {
 		"ftp://host/x?sig=hush":  "unknown scheme",
 		"s3://id:hush@bucket":    "environment variables",
 		"s3://id:hush/x@bucket":  "not a valid URL",
+		"s3://b--use1-az4--x-s3": "directory bucket",
 		"s3:///prefix":           "no bucket",
 		"file://relative/folder": "file:///absolute/path",
 	} {
@@ -48,12 +52,28 @@ func TestBadLocationsAreNamedWithoutTheirSecrets(t *testing.T) {
 	}
 }
 
-func TestRepliesAreJudgedByWhatTheySay(t *testing.T) {
+// fakeS3 opens a bucket on a server that handler stands for.
+func fakeS3(t *testing.T, options string, handler http.HandlerFunc) store.Store {
 	for name, value := range map[string]string{"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "key", "AWS_EC2_METADATA_DISABLED": "true", "AWS_MAX_ATTEMPTS": "1"} {
 		t.Setenv(name, value)
 	}
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return open(t, "s3://bucket/some/prefix?region=x&use_path_style=true&endpoint="+server.URL+options)
+}
+
+func open(t *testing.T, location string) store.Store {
+	s, err := store.Open(t.Context(), location, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = s.Close() })
+	return s
+}
+
+func TestRepliesAreJudgedByWhatTheySay(t *testing.T) {
 	var requests atomic.Int32
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	s := fakeS3(t, "&timeout=500ms", func(w http.ResponseWriter, r *http.Request) {
 		code := filepath.Base(r.URL.Path)
 		switch status := map[string]int{"NoSuchKey": 404, "NoSuchBucket": 404, "AccessDenied": 403, "SlowDown": 503}[code]; {
 		case status != 0:
@@ -64,13 +84,7 @@ func TestRepliesAreJudgedByWhatTheySay(t *testing.T) {
 		default:
 			fmt.Fprint(w, r.URL.Path)
 		}
-	}))
-	defer server.Close()
-	s, err := store.Open(t.Context(), "s3://bucket/some/prefix?region=x&use_path_style=true&timeout=500ms&endpoint="+server.URL, "")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer s.Close()
+	})
 	if data, err := s.Get(t.Context(), "stalls"); string(data) != "/bucket/some/prefix/stalls" {
 		t.Errorf("after a stall: %q, %v", data, err)
 	}
@@ -81,5 +95,84 @@ func TestRepliesAreJudgedByWhatTheySay(t *testing.T) {
 				t.Errorf("%s gives %v", key, err)
 			}
 		}
+	}
+}
+
+func TestS3ListsPastEmptyPagesAndReadsAgainWhenCutOff(t *testing.T) {
+	var reads atomic.Int32
+	s := fakeS3(t, "", func(w http.ResponseWriter, r *http.Request) {
+		const page = "<ListBucketResult>%s</ListBucketResult>"
+		switch query := r.URL.Query(); {
+		case query.Has("continuation-token"):
+			fmt.Fprintf(w, page, "<Contents><Key>some/prefix/a/1</Key><Size>4</Size><LastModified>2026-01-01T00:00:00Z</LastModified></Contents>")
+		case query.Has("list-type"): // as where a page's worth of keys have delete markers
+			fmt.Fprintf(w, page, "<IsTruncated>true</IsTruncated><NextContinuationToken>more</NextContinuationToken>")
+		case strings.HasSuffix(r.URL.Path, "huge"):
+			w.Header().Set("Content-Length", "99999999999")
+		default:
+			w.Header().Set("Content-Length", "4")
+			fmt.Fprint(w, "data"[:4-reads.Add(1)%2])
+		}
+	})
+	if entries, err := s.List(t.Context(), "a/", 1); len(entries) != 1 {
+		t.Errorf("listed %v, %v", entries, err)
+	}
+	p := make([]byte, 4)
+	if data, err := s.Get(t.Context(), "a/1"); errors.Join(err, s.ReadAt(t.Context(), "a/1", p, 0)) != nil || string(data)+string(p) != "datadata" {
+		t.Errorf("read %q and %q, %v", data, p, err)
+	}
+	if _, err := s.Get(t.Context(), "huge"); !errors.Is(err, store.ErrTooLarge) {
+		t.Errorf("a huge object gave %v", err)
+	}
+}
+
+func TestEveryUploadToS3HasAChecksum(t *testing.T) {
+	for options, header := range map[string]string{"": "X-Amz-Checksum-Crc32", "&request_checksum_calculation=when_required": "Content-Md5"} {
+		var requests atomic.Int32
+		s := fakeS3(t, options, func(w http.ResponseWriter, r *http.Request) {
+			if r.Header.Get(header) == "" || r.Header.Get("If-None-Match") != "*" {
+				t.Errorf("with %q the headers are %v", options, r.Header)
+			}
+			if requests.Add(1) == 1 { // S3's answer while another conditional write is under way
+				http.Error(w, "<Error><Code>ConditionalRequestConflict</Code></Error>", http.StatusConflict)
+			} else {
+				http.Error(w, "<Error><Code>PreconditionFailed</Code></Error>", http.StatusPreconditionFailed)
+			}
+		})
+		if err := s.Create(t.Context(), "key", []byte("data")); !errors.Is(err, store.ErrExists) {
+			t.Errorf("with %q a lost race gave %v", options, err)
+		}
+	}
+}
+
+func TestAzureGetsAChecksumAndErrorsShowNoToken(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		switch {
+		case r.Method == http.MethodGet:
+			panic(http.ErrAbortHandler)
+		case r.Method == http.MethodDelete:
+			w.Header().Set("X-Ms-Error-Code", "BlobImmutableDueToPolicy")
+		case r.Header.Get("X-Ms-Content-Crc64") != "" && r.Header.Get("If-None-Match") == "*" && !r.URL.Query().Has("comp"):
+			w.Header().Set("X-Ms-Error-Code", "BlobAlreadyExists")
+		}
+		w.WriteHeader(http.StatusConflict)
+	}))
+	defer server.Close()
+	for name, value := range map[string]string{
+		"ACCOUNT": "account", "KEY": "", "CONNECTION_STRING": "", "SAS_TOKEN": "sv=1&sig=hush",
+		"DOMAIN": server.Listener.Addr().String(), "PROTOCOL": "http", "IS_LOCAL_EMULATOR": "true",
+	} {
+		t.Setenv("AZURE_STORAGE_"+name, value)
+	}
+	s, ctx := open(t, "azblob://container"), policy.WithRetryOptions(t.Context(), policy.RetryOptions{MaxRetries: -1})
+	if err := s.Create(ctx, "key", make([]byte, 5<<20)); !errors.Is(err, store.ErrExists) {
+		t.Errorf("a large conditional write gave %v", err)
+	}
+	if err := s.Delete(ctx, "key"); err == nil || errors.Is(err, store.ErrUnavailable) || strings.Contains(err.Error(), "hush") {
+		t.Errorf("deleting a locked blob gave %v", err)
+	}
+	if _, err := s.Get(ctx, "key"); !errors.Is(err, store.ErrUnavailable) || strings.Contains(err.Error(), "hush") {
+		t.Errorf("a lost connection gave %v", err)
 	}
 }

@@ -9,13 +9,15 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"lifeboat/internal/store"
 )
 
 // Run checks the store at an empty location.
 func Run(t *testing.T, location string) {
 	t.Helper()
-	for name, test := range map[string]func(*testing.T, func() store.Store){"read": read, "create": create, "list": list} {
+	for name, test := range map[string]func(*testing.T, func() store.Store){"read": read, "create": create, "list": list, "move": move} {
 		t.Run(name, func(t *testing.T) {
 			test(t, func() store.Store {
 				s, err := store.Open(t.Context(), location, "")
@@ -72,6 +74,42 @@ func create(t *testing.T, open func() store.Store) {
 	wg.Wait()
 	if data, err := open().Get(t.Context(), "create/once"); err != nil || winners.Load() != 1 || int32(data[0]) != winner.Load() {
 		t.Fatalf("%d writers won, the last being %d, and the object holds %v: %v", winners.Load(), winner.Load(), data, err)
+	}
+}
+
+func move(t *testing.T, open func() store.Store) {
+	s, ctx := open(), t.Context()
+	is(t, s.Put(ctx, "move/a b+c", []byte("content")), nil)
+	is(t, store.Move(ctx, s, "move/a b+c", "moved/d=e f", 7), nil)
+	is(t, store.Move(ctx, s, "move/a b+c", "moved/d=e f", 7), store.ErrNotFound)
+	if data, err := s.Get(ctx, "moved/d=e f"); string(data) != "content" {
+		t.Fatalf("got %q, %v", data, err)
+	}
+}
+
+// Pages checks listings of more objects than one reply of a bucket holds.
+func Pages(t *testing.T, location string) {
+	const count = 1003
+	s, err := store.Open(t.Context(), location, "")
+	is(t, err, nil)
+	defer s.Close()
+	key := func(i int) string { return fmt.Sprintf("pages/%04d", i) }
+	var g errgroup.Group
+	g.SetLimit(16)
+	for i := range count {
+		g.Go(func() error { return s.Put(t.Context(), key(i), []byte("x")) })
+	}
+	is(t, g.Wait(), nil)
+	for limit, want := range map[int]int{0: count, 1000: 1000, 1001: 1001, 2000: count} {
+		entries, err := s.List(t.Context(), "pages/", limit)
+		if err != nil || len(entries) != want {
+			t.Fatalf("with a limit of %d: got %d objects (%v), want %d", limit, len(entries), err, want)
+		}
+		for i, e := range entries {
+			if e.Key != key(i) {
+				t.Fatalf("with a limit of %d: object %d is %s", limit, i, e.Key)
+			}
+		}
 	}
 }
 
