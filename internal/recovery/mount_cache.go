@@ -13,6 +13,10 @@ import (
 const (
 	largestBlock  = 4 << 20
 	largestWindow = 16 << 20
+	// A continuous backup of a quiet topic has objects of a few hundred bytes. Counting each as
+	// this much bounds how many the cache holds, and mostAhead how many one reader starts.
+	smallestBlock = 32 << 10
+	mostAhead     = 32
 )
 
 // A block is the batches of a partition from one offset up to another.
@@ -84,7 +88,7 @@ func (c *cache) find(p connectors.Partition, offset int64) *block {
 }
 
 func (c *cache) findLocked(p connectors.Partition, offset int64) *block {
-	for _, b := range c.blocks[p] {
+	for _, b := range slices.Backward(c.blocks[p]) { // readers are mostly at the latest
 		if b.from <= offset && offset < b.next {
 			c.recent.MoveToFront(b.place)
 			return b

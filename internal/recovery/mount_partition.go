@@ -62,7 +62,7 @@ func (p *partition) block(ctx context.Context, offset int64, size int, slots cha
 	if located == nil || err != nil {
 		return nil, err
 	}
-	b := &block{partition: p.id, from: min(offset, located.From), next: located.Next, size: int64(located.Bytes), guessed: slots == p.cache.ahead}
+	b := &block{partition: p.id, from: min(offset, located.From), next: located.Next, size: int64(max(located.Bytes, smallestBlock)), guessed: slots == p.cache.ahead}
 	return p.cache.load(b, offset, slots, func(ctx context.Context) ([]byte, error) { return readDetached(ctx, located) }), nil
 }
 
@@ -87,7 +87,7 @@ func (p *partition) readAhead(after *block) {
 		return
 	}
 	window := p.cache.window()
-	for ahead, offset := int64(0), after.next; ahead+after.size <= window && offset < p.span.End; {
+	for n, ahead, offset := 0, int64(0), after.next; n < mostAhead && ahead+after.size <= window && offset < p.span.End; n++ {
 		b, err := p.block(p.cache.ctx, offset, int(min(window/4, largestBlock)), p.cache.ahead)
 		if b == nil || err != nil {
 			return // a reader that gets there meets the error itself
