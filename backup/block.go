@@ -34,10 +34,14 @@ func (v *View) newBlock(s *slice, e *catalog.Extent, stats object.Stats) *Block 
 	}
 }
 
-// Read fetches, checks and inflates the block, without waiting for memory. The
-// caller releases the chunk. Damage is an [object.DamageError].
+// Read fetches, checks and inflates the block, once the repository's memory has
+// room for it. The caller releases the chunk. Damage is an [object.DamageError].
 func (b *Block) Read(ctx context.Context) (*connectors.Chunk, error) {
-	return b.read(ctx, b.view.repo.objects.Memory.Take(b.Bytes), asProduced)
+	buffer, err := b.view.repo.objects.Memory.Acquire(ctx, b.Bytes)
+	if err != nil {
+		return nil, err
+	}
+	return b.read(ctx, buffer, asProduced)
 }
 
 // A form says whether batches that were stored opened get their codec back.

@@ -94,8 +94,8 @@ type past struct {
 	parts map[string][]*catalog.Part
 	// lastSeen holds the time of the last snapshot of each chain that another has replaced.
 	lastSeen map[string]time.Time
-	// later counts the snapshots after the chosen one.
-	later int
+	// later is the pipeline's last snapshot, unless that is the chosen one.
+	later *catalog.Snapshot
 }
 
 func readPast(h *catalog.History, chosen *catalog.Snapshot, until time.Time) *past {
@@ -110,7 +110,7 @@ func readPast(h *catalog.History, chosen *catalog.Snapshot, until time.Time) *pa
 			continue
 		}
 		if previous == chosen {
-			p.later++
+			p.later = s
 			continue
 		}
 		for name, t := range s.Topics {

@@ -74,15 +74,15 @@ func (c *comparer) Announce(_ context.Context, inv *connectors.Inventory) (conne
 	}
 	c.starts = connectors.Positions{}
 	for _, ours := range c.view.Inventory.Topics {
-		switch i := slices.IndexFunc(inv.Topics, func(t connectors.Topic) bool { return t.Name == ours.Name }); {
-		case i < 0:
+		switch theirs := findTopic(inv, ours.Name); {
+		case theirs == nil:
 			c.notes = append(c.notes, ours.Name+": the cluster has no such topic")
-		case inv.ClusterID == c.view.Inventory.ClusterID && inv.Topics[i].ID != ours.ID:
+		case inv.ClusterID == c.view.Inventory.ClusterID && theirs.ID != ours.ID:
 			c.notes = append(c.notes, ours.Name+": the topic was deleted and created again, and was not compared")
-		case len(inv.Topics[i].Partitions) < len(ours.Partitions):
-			c.faults = append(c.faults, fmt.Sprintf("%s: the cluster has %d partitions, and the backup %d", ours.Name, len(inv.Topics[i].Partitions), len(ours.Partitions)))
+		case len(theirs.Partitions) < len(ours.Partitions):
+			c.faults = append(c.faults, fmt.Sprintf("%s: the cluster has %d partitions, and the backup %d", ours.Name, len(theirs.Partitions), len(ours.Partitions)))
 		default:
-			c.begin(&ours, &inv.Topics[i])
+			c.begin(&ours, theirs)
 		}
 	}
 	return c.starts, nil

@@ -61,7 +61,7 @@ func (v *View) Digests(ctx context.Context, p connectors.Partition) ([]Digest, e
 }
 
 func (b *Block) digest(ctx context.Context, d Digest) (Digest, error) {
-	c, err := b.Read(ctx)
+	c, err := b.read(ctx, b.view.repo.objects.Memory.Take(b.Bytes), asProduced) // a caller that holds chunks must not wait
 	if err != nil {
 		return d, err
 	}

@@ -16,6 +16,9 @@ import (
 // each partition in a request, so it needs many of them in hand.
 const maxLanes = 32
 
+// remoteBlockSize is the most that one request to a bucket inflates to, unless it is for a single member.
+const remoteBlockSize = 4 * object.MemberSize
+
 // A feed writes a view's records to an output. Each partition has a lane, whose
 // blocks are read in parallel and written in order.
 type feed struct {
@@ -33,7 +36,7 @@ func newFeed(view *View, config *SourceConfig, env *connectors.Env, out connecto
 	f := &feed{view: view, env: env, out: out, salvage: config.Salvage, blockSize: object.MemberSize * 3 / 2}
 	budget, parallel := int(env.Memory.Limit()), 2*runtime.GOMAXPROCS(0)
 	if view.repo.remote() {
-		f.blockSize, parallel = min(4*object.MemberSize, budget/64), max(parallel, 16)
+		f.blockSize, parallel = min(remoteBlockSize, budget/64), max(parallel, 16)
 	}
 	f.reading = make(chan struct{}, max(2, min(parallel, budget/4/f.blockSize)))
 	if config.Bandwidth > 0 {

@@ -21,7 +21,6 @@ import (
 const (
 	// smallChunk is the size below which a chunk is copied to wait for more, rather than be a member on its own.
 	smallChunk = object.MemberSize / 4
-	maxMembers = 1024
 	maxUploads = 32
 
 	localObjectSize  = 64 << 20
@@ -194,7 +193,7 @@ func (k *packer) append(p *partition, m *object.Encoded) error {
 	before := p.open.Held()
 	err := p.open.Add(m)
 	k.hold(p, p.open.Held()-before)
-	if p.openEnd = m.Last + 1; err == nil && (p.open.Size() >= k.objectSize || p.open.Members() >= maxMembers) {
+	if p.openEnd = m.Last + 1; err == nil && (p.open.Size() >= k.objectSize || p.open.Members() >= object.MaxMembers) {
 		k.seal(p)
 	}
 	return err

@@ -49,13 +49,16 @@ func makePlan(h *catalog.History, sel *Selection) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := checkWidth(origins); err != nil {
+		return nil, err
+	}
 	filters := sel.filters()
 	for _, name := range slices.Sorted(maps.Keys(origins)) {
 		if err := p.addTopic(name, origins[name]); err != nil {
 			return nil, err
 		}
 		if origins[name] != p.snapshot {
-			filters = append(filters, name+"@"+origins[name].ID)
+			filters = append(filters, name+"@"+p.past.gone[name].ID)
 		}
 	}
 	for _, index := range sel.Partitions {
@@ -69,9 +72,23 @@ func makePlan(h *catalog.History, sel *Selection) (*plan, error) {
 	return p, p.addGroups(origins)
 }
 
-// chooseTopics returns the snapshot that each selected topic comes from.
+// checkWidth refuses counts of partitions that are far beyond the parts that back them, before they cost memory.
+func checkWidth(origins map[string]*catalog.Snapshot) error {
+	room, counted := catalog.MaxPartitions, map[*catalog.Snapshot]bool{}
+	for name, from := range origins {
+		if room -= int(from.Topics[name].Partitions); !counted[from] {
+			room, counted[from] = room+len(from.Parts), true
+		}
+	}
+	if room < 0 {
+		return fmt.Errorf("%w: the snapshot claims more than %d partitions of which it holds nothing", catalog.ErrCorrupt, catalog.MaxPartitions)
+	}
+	return nil
+}
+
+// chooseTopics returns the snapshot that each selected topic comes from. Deleted topics share a made-up one.
 func (p *plan) chooseTopics() (map[string]*catalog.Snapshot, error) {
-	origins, wholes := map[string]*catalog.Snapshot{}, map[string]*catalog.Snapshot{}
+	origins, revived := map[string]*catalog.Snapshot{}, map[string]*catalog.Snapshot{}
 	for name := range p.snapshot.Topics {
 		if p.sel.wantsTopic(name) {
 			origins[name] = p.snapshot
@@ -81,14 +98,15 @@ func (p *plan) chooseTopics() (map[string]*catalog.Snapshot, error) {
 	var leftOut []string
 	for _, name := range slices.Sorted(maps.Keys(p.past.gone)) {
 		if last := p.past.gone[name]; unmatched.Match(name) {
-			if wholes[last.ID] == nil {
-				wholes[last.ID] = p.history.Whole(last.ID)
-			}
-			origins[name] = wholes[last.ID]
+			revived[name] = last
 			p.report.Addf(connectors.Note, "%s is not in snapshot %s, so it comes from %s, the last that holds it", name, p.snapshot.ID, last.ID)
 		} else if p.sel.wantsTopic(name) {
 			leftOut = append(leftOut, name)
 		}
+	}
+	earlier := &catalog.Snapshot{Contents: p.history.Gather(p.snapshot.Pipeline, revived)}
+	for name := range earlier.Topics {
+		origins[name] = earlier
 	}
 	if len(leftOut) > 0 {
 		p.report.Addf(connectors.Note, "only earlier snapshots hold %s; name such a topic in --topics to get it", listSome(leftOut, 5))
@@ -160,7 +178,7 @@ func (p *plan) slice(topic *connectors.Topic, index int32, part *catalog.Part) (
 	if s.chain = p.history.Chains[part.Chain]; s.chain == nil {
 		return nil, fmt.Errorf("%w: the chain %s of %s is not in it", catalog.ErrCorrupt, part.Chain, s.id)
 	}
-	if tip := p.history.Tips[s.chain.Key()]; p.past.later == 0 && tip != nil && tip.ID == part.Chain && tip.DataEnd > part.End {
+	if tip := p.history.Tips[s.chain.Key()]; p.past.later == nil && tip != nil && tip.ID == part.Chain && tip.DataEnd > part.End {
 		p.newer = append(p.newer, s.id.String())
 	}
 	p.reachBack(s)
@@ -247,9 +265,8 @@ func (p *plan) summarise() {
 			p.report.Addf(severity, "%s: %s", listSome(partitions, 5), text)
 		}
 	}
-	if p.past.later > 0 {
-		p.report.Addf(connectors.Note, "snapshot %s is not the latest; %s is, from %s", id,
-			p.history.Latest[p.snapshot.Pipeline].ID, stamp(p.history.Latest[p.snapshot.Pipeline].Time))
+	if later := p.past.later; later != nil {
+		p.report.Addf(connectors.Note, "snapshot %s is not the latest; %s is, from %s", id, later.ID, stamp(later.Time))
 	}
 	if until.After(p.snapshot.Time) {
 		p.report.Addf(connectors.Missing, "snapshot %s ends at %s, before %s", id, stamp(p.snapshot.Time), stamp(until))

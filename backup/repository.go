@@ -28,6 +28,7 @@ import (
 const (
 	manifestKey = "lifeboat.json"
 	dataFolder  = "data/"
+	maxManifest = 1 << 20
 )
 
 // ErrNoRepository means that nothing has been backed up to a location.
@@ -101,13 +102,15 @@ func (r *Repository) readManifest(ctx context.Context) error {
 	text, err := r.store.Get(ctx, manifestKey)
 	if errors.Is(err, store.ErrNotFound) {
 		return r.explainAbsence(ctx)
-	} else if err != nil {
+	} else if err != nil && !errors.Is(err, store.ErrTooLarge) {
 		return err
 	}
-	err = json.Unmarshal(text, &r.manifest)
+	if len(text) <= maxManifest {
+		err = json.Unmarshal(text, &r.manifest)
+	}
 	switch {
 	case r.manifest.Version > catalog.Version:
-		return fmt.Errorf("%s has format version %d, and this program reads up to %d; use a newer Lifeboat", r.name, r.manifest.Version, catalog.Version)
+		return &object.NewerError{Name: r.name, Version: r.manifest.Version, Known: catalog.Version}
 	case err != nil || r.manifest.Version < 1 || !sameJSON(text, r.manifest.encode()):
 		return r.advise(fmt.Errorf("%w: %s is not as it was written", catalog.ErrCorrupt, manifestKey))
 	}

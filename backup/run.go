@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -61,17 +63,19 @@ func (r *run) prepare(inv *connectors.Inventory) connectors.Positions {
 	return positions
 }
 
+func findTopic(inv *connectors.Inventory, name string) *connectors.Topic {
+	i, found := slices.BinarySearchFunc(inv.Topics, name, func(t connectors.Topic, name string) int { return strings.Compare(t.Name, name) })
+	if !found {
+		return nil
+	}
+	return &inv.Topics[i]
+}
+
 func losesTopic(old, next *connectors.Inventory) bool {
-	ids := make(map[string]connectors.TopicID, len(next.Topics))
-	for i := range next.Topics {
-		ids[next.Topics[i].Name] = next.Topics[i].ID
-	}
-	for i := range old.Topics {
-		if id, ok := ids[old.Topics[i].Name]; !ok || id != old.Topics[i].ID {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(old.Topics, func(was connectors.Topic) bool {
+		now := findTopic(next, was.Name)
+		return now == nil || now.ID != was.ID
+	})
 }
 
 // resume continues the partition's newest chain, unless there is a reason to read it afresh.
@@ -173,10 +177,8 @@ func (r *run) route(c *connectors.Chunk) (*partition, error) {
 	r.noteAfresh(c.Partition, *c.Break)
 	p := r.newChain(old.origin.Stream, c.Next.TopicID)
 	p.start = c.Break.To
-	for i := range r.inventory.Topics {
-		if t := &r.inventory.Topics[i]; t.Name == c.Partition.Topic && int(c.Partition.Index) < len(t.Partitions) {
-			p.survey(briefTopic(t), t.Partitions[c.Partition.Index], r.inventory.Time)
-		}
+	if t := findTopic(r.inventory, c.Partition.Topic); t != nil && int(c.Partition.Index) < len(t.Partitions) {
+		p.survey(briefTopic(t), t.Partitions[c.Partition.Index], r.inventory.Time)
 	}
 	r.partitions[c.Partition], r.replaced = p, append(r.replaced, old)
 	if r.before == nil {

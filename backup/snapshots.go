@@ -48,19 +48,18 @@ func (r *Repository) Snapshots(ctx context.Context) ([]SnapshotInfo, error) {
 func listSnapshots(h *catalog.History) ([]SnapshotInfo, error) {
 	type tally struct {
 		SnapshotInfo
-		parts catalog.Table[catalog.Part]
+		whole catalog.Contents
 	}
 	infos, tallies, counter := []SnapshotInfo{}, map[string]*tally{}, catalog.Counter{History: h}
-	for s, whole := range h.Walk() {
-		t := cmp.Or(tallies[s.Pipeline], &tally{parts: catalog.Table[catalog.Part]{}})
-		t.ID, t.Time, t.Pipeline, t.Cluster = s.ID, s.Time, s.Pipeline, s.Cluster
-		t.Topics, t.Partitions, t.Gaps = len(whole.Topics), len(whole.Parts), []Gap{}
+	for _, s := range h.Snapshots {
+		t := cmp.Or(tallies[s.Pipeline], new(tally))
+		t.ID, t.Time, t.Pipeline, t.Cluster, t.Gaps = s.ID, s.Time, s.Pipeline, s.Cluster, []Gap{}
 		for key, part := range s.Parts {
 			id, _, err := catalog.ParseKey(key)
 			if err != nil {
 				return nil, err
 			}
-			old, now := cmp.Or(t.parts[key], new(catalog.Part)), cmp.Or(part, new(catalog.Part))
+			old, now := cmp.Or(t.whole.Parts[key], new(catalog.Part)), cmp.Or(part, new(catalog.Part))
 			t.add(&counter, old, -1)
 			t.add(&counter, now, 1)
 			for _, gap := range now.Gaps {
@@ -68,10 +67,11 @@ func listSnapshots(h *catalog.History) ([]SnapshotInfo, error) {
 					t.Gaps = append(t.Gaps, Gap{id, gap})
 				}
 			}
-			t.parts[key] = part
 		}
+		t.whole.Apply(&s.Contents)
+		t.Topics, t.Partitions = len(t.whole.Topics), len(t.whole.Parts)
 		slices.SortFunc(t.Gaps, func(a, b Gap) int {
-			return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index), cmp.Compare(a.From, b.From))
+			return cmp.Or(a.Compare(b.Partition), cmp.Compare(a.From, b.From))
 		})
 		tallies[s.Pipeline], infos = t, append(infos, t.SnapshotInfo)
 	}

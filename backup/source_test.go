@@ -2,6 +2,7 @@ package backup
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -156,5 +157,22 @@ func TestDigestsMatchWhatIsReadAndNothingElse(t *testing.T) {
 				t.Errorf("want %+v; a copy has %+v, and one at other offsets %+v", want, same, moved)
 			}
 		}
+	}
+}
+
+func TestDeletedTopicsEachComeFromTheirOwnLastSnapshot(t *testing.T) {
+	b, c := newBucket(t), newCluster().create("old-a", 1, false).create("old-b", 2, false).create("orders", 1, false)
+	want, commits := contents{}, map[connectors.Partition]connectors.Commit{}
+	for night, name := range []string{"old-a", "old-b"} {
+		id := connectors.Partition{Topic: name}
+		c.commits[id], commits[id] = int64(night+1), connectors.Commit{Offset: int64(night + 1)}
+		newJob(t, b.url, "p").backUp(c.fill("old-b", 3, 1).fill(name, 2, 1))
+		maps.Copy(want, c.contents())
+		delete(c.topics, name)
+	}
+	newJob(t, b.url, "p").backUp(c)
+	got := restore(t, b.url, Selection{Topics: connectors.Patterns{"old-*", "orders"}}).holds(t, want)
+	if !maps.Equal(got.inventory.Groups[0].Commits, commits) {
+		t.Errorf("the groups are %v", got.inventory.Groups)
 	}
 }

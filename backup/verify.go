@@ -140,16 +140,22 @@ func (r *Repository) readWhole(ctx context.Context, ref object.Ref) error {
 	if err != nil {
 		return err
 	}
-	perRequest := 1
+	size, all := 0, slice{offsets: catalog.Range{To: ref.Last + 1}, window: always}
 	if r.remote() {
-		perRequest = 4
+		size = remoteBlockSize
 	}
-	for members := range slices.Chunk(reader.Members, perRequest) {
-		log := r.objects.Memory.Take(int((&object.Index{Members: members}).Stats().Bytes))
-		err := reader.Read(ctx, log.Bytes, members)
+	for offset := ref.First; offset <= ref.Last; {
+		members := all.pick(reader.Members, offset, size)
+		stats := (&object.Index{Members: members}).Stats()
+		log, err := r.objects.Memory.Acquire(ctx, int(stats.Bytes))
+		if err != nil {
+			return err
+		}
+		err = reader.Read(ctx, log.Bytes, members)
 		if log.Release(); err != nil {
 			return err
 		}
+		offset = stats.Last + 1
 	}
 	return nil
 }

@@ -50,8 +50,8 @@ func (r *Repository) View(ctx context.Context, sel Selection) (*View, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", r.name, err)
 	}
-	v := &View{
-		Inventory: &p.inventory, Pipeline: p.snapshot.Pipeline, Findings: p.report.Findings(),
+	v := &View{ // which keeps nothing of the history but its own chains
+		Inventory: new(p.inventory), Pipeline: p.snapshot.Pipeline, Findings: p.report.Findings(),
 		repo: r, slices: p.slices, readers: map[string]*object.Reader{},
 	}
 	v.Inventory.View = v

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,10 +8,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
-	"github.com/klauspost/compress/gzip"
 	"pgregory.net/rapid"
 
 	"lifeboat/backup/object"
@@ -49,7 +48,7 @@ func TestRacingWritersEachCommitOnce(t *testing.T) {
 	}
 	wg.Wait()
 	head, history := must(Load(t.Context(), files)), must(LoadHistory(t.Context(), files))
-	if diff := cmp.Diff(head.Head, history.Head, cmpopts.EquateEmpty()); diff != "" || len(history.Snapshots) != 15 {
+	if diff := cmp.Diff(head.Head, history.Head, cmpopts.EquateEmpty(), cmpopts.IgnoreUnexported(Snapshot{})); diff != "" || len(history.Snapshots) != 15 {
 		t.Errorf("there are %d snapshots, and the head from a summary differs:\n%s", len(history.Snapshots), diff)
 	}
 }
@@ -106,34 +105,48 @@ func TestFitTrimsWhatAnotherWriterAdded(t *testing.T) {
 	}
 }
 
-func TestANewerVersionIsRefusedAndNotTakenForDamage(t *testing.T) {
-	_, err := decode("key", 1, must(encode(&Entry{Version: Version + 1, Seq: 1})))
-	if errors.Is(err, ErrCorrupt) || !strings.Contains(fmt.Sprint(err), "newer Lifeboat") {
-		t.Error(err)
+// lagging lists none of the newest entries.
+type lagging struct{ store.Store }
+
+func (l lagging) List(ctx context.Context, folder string, _ int) ([]store.Entry, error) {
+	entries, err := l.Store.List(ctx, folder, 0)
+	return entries[min(2, len(entries)):], err
+}
+
+func TestAListingThatLagsHidesNoEntry(t *testing.T) {
+	s := lagging{must(store.Open(t.Context(), t.TempDir(), ""))}
+	l := must(Load(t.Context(), s))
+	for range 4 {
+		must(0, l.Commit(t.Context(), func() (*Entry, error) { return new(Entry), nil }))
+		if head, history := must(Load(t.Context(), s)), must(LoadHistory(t.Context(), s)); head.Seq != l.Seq || history.Seq != l.Seq {
+			t.Errorf("after entry %d, readers got to %d and %d", l.Seq, head.Seq, history.Seq)
+		}
 	}
 }
 
-func FuzzEntry(f *testing.F) {
-	f.Add(`{"seq":1,"run":{"name":"p"},"advances":[{"chain":"1.1","extents":[{"key":"k","last":9}]}],"snapshot":{"id":"s","parts":{"t/0":{"chain":"1.1","end":9},"t/1":null}}}`)
-	f.Add(`{"seq":1,"run":{},"share":{"shards":2},"reset":{"chains":{"c":{"extents":[{"key":"k"}]}},"snapshots":[{"id":"s"}]},"prune":{"snapshots":["s"],"cuts":[{"chain":"c","objects":["k"]}]}}`)
-	f.Fuzz(func(_ *testing.T, text string) {
-		var out bytes.Buffer
-		w := must(gzip.NewWriterLevel(&out, gzip.StatelessCompression))
-		w.Comment = "00000000"
-		must(w.Write([]byte(text)))
-		must(0, w.Close())
-		copy(out.Bytes(), header(out.Bytes()[headerSize:]))
-		e, err := decode("key", 1, out.Bytes())
-		if err != nil {
-			return
-		}
-		l := &Log{full: true}
-		l.apply(e)
-		counter := Counter{History: &l.History}
-		for _, whole := range l.Walk() {
-			for _, part := range whole.Parts {
-				counter.Count(part)
-			}
-		}
-	})
+func TestALongAndRepetitiveHistoryComesBackAsItWas(t *testing.T) {
+	h, chain := &History{Trash: map[string]time.Time{}}, &Chain{Origin: Origin{ID: "c"}, Holes: []Hole{{MaxTime: 1}}}
+	for i := range int64(2*pieceSize + 1) {
+		chain.Extents = append(chain.Extents, Extent{Ref: object.Ref{Size: 1, Stats: object.Stats{First: i, Last: i, Bytes: 100}}})
+		h.Trash[fmt.Sprint(i)] = time.Unix(i, 0)
+	}
+	h.Chains = Table[Chain]{"c": chain, "empty": {Origin: Origin{ID: "empty"}}}
+	first := Contents{Commits: Table[Commit]{"t/0/a": {Offset: 1, Metadata: strings.Repeat(",", 1<<20)}, "t/0/b": {}}}
+	h.Add(&Snapshot{ID: "1", Contents: first})
+	h.Add(&Snapshot{ID: "2"})
+	got := must(decode("key", 1, must(encode(&Entry{Version: Version, Seq: 1, Reset: h})), withHistory)).Reset
+	if !cmp.Equal(got.Chains, h.Chains) || !cmp.Equal(got.Trash, h.Trash) || !cmp.Equal(got.Whole("1").Commits, first.Commits) || len(got.Whole("2").Commits) > 0 {
+		t.Error("the history differs")
+	}
+}
+
+func TestDroppedSnapshotsLeaveNoTraceOfShortLivedGroups(t *testing.T) {
+	h := new(History)
+	for i := range 10 {
+		h.Add(&Snapshot{ID: fmt.Sprint(i), Contents: Contents{Commits: Table[Commit]{fmt.Sprint("t/0/console-", i): {}}}})
+		h.apply(&Entry{Prune: &Prune{Snapshots: []string{fmt.Sprint(i - 1)}}})
+	}
+	if len(h.Snapshots) != 1 || len(h.Snapshots[0].commits) != 1 {
+		t.Errorf("the last snapshot is %+v", h.Snapshots[0])
+	}
 }

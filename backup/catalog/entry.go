@@ -26,10 +26,12 @@ type Entry struct {
 	Time    time.Time `json:"time"`
 	// Nonce lets a writer know its own entry after a lost reply.
 	Nonce string `json:"nonce"`
+	// Base is the last entry, up to this one, that has a Reset.
+	Base int64 `json:"base,omitempty"`
 	// Summary is the head before this entry, so that a backup need read no earlier one.
-	Summary *Head `json:"summary,omitempty"`
+	Summary *Head `json:"-"`
 	// Reset replaces all that earlier entries said.
-	Reset *History `json:"reset,omitempty"`
+	Reset *History `json:"-"`
 
 	// Run is the state of the run that wrote the entry, if one did.
 	Run      *Run      `json:"run,omitempty"`

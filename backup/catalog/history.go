@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"iter"
 	"slices"
 	"sort"
 	"time"
@@ -10,11 +9,12 @@ import (
 // A History is all that a repository holds.
 type History struct {
 	Head
-	Chains Table[Chain] `json:"chains,omitempty"`
-	// Snapshots are in the order of their commits, each as a difference.
-	Snapshots []*Snapshot `json:"snapshots,omitempty"`
+	Chains Table[Chain]
+	// Snapshots are in the order of their commits, each as a difference. Their
+	// Commits are empty: [History.Whole] and [History.Gather] give those.
+	Snapshots []*Snapshot
 	// Trash says when each object that awaits deletion was pruned.
-	Trash map[string]time.Time `json:"trash,omitempty"`
+	Trash map[string]time.Time
 }
 
 // A Chain is the objects of one unbroken reading of a partition, in order.
@@ -56,7 +56,7 @@ func (h *History) apply(e *Entry) {
 		h.Chains[a.ID].Extents = append(h.Chains[a.ID].Extents, a.Extents...)
 	}
 	if e.Snapshot != nil {
-		h.Snapshots = append(h.Snapshots, e.Snapshot)
+		h.Snapshots = append(h.Snapshots, e.Snapshot.packed())
 	}
 	if e.Prune != nil {
 		h.dropSnapshots(setOf(e.Prune.Snapshots))
@@ -87,22 +87,6 @@ func setOf(keys []string) map[string]bool {
 		set[key] = true
 	}
 	return set
-}
-
-// dropSnapshots hands the changes of each dropped snapshot on to the next one of its pipeline.
-func (h *History) dropSnapshots(dropped map[string]bool) {
-	pending := map[string]*Contents{}
-	h.Snapshots = slices.DeleteFunc(h.Snapshots, func(s *Snapshot) bool {
-		if earlier := pending[s.Pipeline]; earlier != nil {
-			earlier.then(&s.Contents)
-			s.Contents = *earlier
-		}
-		if delete(pending, s.Pipeline); dropped[s.ID] {
-			changes := s.Contents
-			pending[s.Pipeline] = &changes
-		}
-		return dropped[s.ID]
-	})
 }
 
 func (h *History) cut(c Cut) {
@@ -143,35 +127,6 @@ func (h *History) discard(keys []string, now time.Time) {
 	for _, key := range keys {
 		h.Trash[key] = now
 	}
-}
-
-// Walk yields each snapshot as a difference and as whole contents, which are
-// valid only until the next one of the same pipeline.
-func (h *History) Walk() iter.Seq2[*Snapshot, *Contents] {
-	return func(yield func(*Snapshot, *Contents) bool) {
-		wholes := map[string]*Contents{}
-		for _, s := range h.Snapshots {
-			if wholes[s.Pipeline] == nil {
-				wholes[s.Pipeline] = new(Contents)
-			}
-			wholes[s.Pipeline].Apply(&s.Contents)
-			if !yield(s, wholes[s.Pipeline]) {
-				return
-			}
-		}
-	}
-}
-
-// Whole returns a snapshot with its whole contents, or nil if there is no such id.
-func (h *History) Whole(id string) *Snapshot {
-	for s, contents := range h.Walk() {
-		if s.ID == id {
-			whole := *s
-			whole.Contents = *contents
-			return &whole
-		}
-	}
-	return nil
 }
 
 // A Counter adds up records and stored bytes over ranges of chains, in time that does not grow with the range.

@@ -29,26 +29,64 @@ func Newest(ctx context.Context, s store.Store, folder string, n int) ([]int64, 
 	}
 }
 
-func (l *Log) read(ctx context.Context, folder string, seq int64) (*Entry, error) {
-	key := Key(folder, seq)
-	data, err := l.store.Get(ctx, key)
-	if errors.Is(err, store.ErrNotFound) {
-		return nil, fmt.Errorf("%w: %s (entry %d) is missing", ErrCorrupt, key, seq)
-	} else if err != nil {
-		return nil, fmt.Errorf("read the catalog: %w", err)
+// last returns the number of the newest entry, or 0. It looks past the listing,
+// which on NFS and some S3 look-alikes lags behind the writes.
+func (l *Log) last(ctx context.Context) (int64, error) {
+	listed, err := Newest(ctx, l.store, Folder, 1)
+	if err != nil {
+		return 0, err
 	}
-	return decode(key, seq, data)
+	for last := slices.Max(append(listed, 0)); ; last++ {
+		if _, err := l.store.Get(ctx, Key(Folder, last+1)); errors.Is(err, store.ErrNotFound) {
+			return last, nil
+		} else if err != nil && !errors.Is(err, store.ErrTooLarge) {
+			return 0, fmt.Errorf("read the catalog: %w", err)
+		}
+	}
 }
 
-// readRange reads entries first to last at once. An entry that cannot be read is nil, with its error beside it.
-func (l *Log) readRange(ctx context.Context, first, last int64) ([]*Entry, []error) {
-	entries, errs := make([]*Entry, last-first+1), make([]error, last-first+1)
+func (l *Log) read(ctx context.Context, folder string, seq int64, d depth) (*Entry, error) {
+	return l.fetch(ctx, folder, []int64{seq})[0].decode(d)
+}
+
+// A file is an entry or a checkpoint as it is stored.
+type file struct {
+	key  string
+	seq  int64
+	data []byte
+	err  error
+}
+
+// fetch gets files at once. They are decoded one at a time, since that swells them.
+func (l *Log) fetch(ctx context.Context, folder string, seqs []int64) []file {
+	files := make([]file, len(seqs))
 	var wg sync.WaitGroup
-	for i := range entries {
-		wg.Go(func() { entries[i], errs[i] = l.read(ctx, Folder, first+int64(i)) })
+	for i, seq := range seqs {
+		f := &files[i]
+		f.key, f.seq = Key(folder, seq), seq
+		wg.Go(func() { f.data, f.err = l.store.Get(ctx, f.key) })
 	}
 	wg.Wait()
-	return entries, errs
+	return files
+}
+
+func (f file) decode(d depth) (*Entry, error) {
+	switch {
+	case errors.Is(f.err, store.ErrNotFound):
+		return nil, fmt.Errorf("%w: %s (entry %d) is missing", ErrCorrupt, f.key, f.seq)
+	case errors.Is(f.err, store.ErrTooLarge):
+		return nil, fmt.Errorf("%w: %w", ErrCorrupt, f.err)
+	case f.err != nil:
+		return nil, fmt.Errorf("read the catalog: %w", f.err)
+	}
+	return decode(f.key, f.seq, f.data, d)
+}
+
+func between(first, last int64) (seqs []int64) {
+	for seq := first; seq <= last; seq++ {
+		seqs = append(seqs, seq)
+	}
+	return seqs
 }
 
 const readAhead = 32
@@ -56,10 +94,10 @@ const readAhead = 32
 // replay applies entries up to last, and stops before the first that it cannot read.
 func (l *Log) replay(ctx context.Context, last int64) error {
 	for l.Seq < last {
-		entries, errs := l.readRange(ctx, l.Seq+1, min(last, l.Seq+readAhead))
-		for i, e := range entries {
-			if errs[i] != nil {
-				return errs[i]
+		for _, f := range l.fetch(ctx, Folder, between(l.Seq+1, min(last, l.Seq+readAhead))) {
+			e, err := f.decode(l.depth())
+			if err != nil {
+				return err
 			}
 			l.apply(e)
 		}
@@ -70,20 +108,21 @@ func (l *Log) replay(ctx context.Context, last int64) error {
 // Load reads the head of a catalog, at a cost that does not grow with its history.
 func Load(ctx context.Context, s store.Store) (*Log, error) {
 	l := &Log{store: s}
-	newest, err := Newest(ctx, s, Folder, 1)
-	if err != nil || len(newest) == 0 {
+	last, err := l.last(ctx)
+	if err != nil || last == 0 {
 		return l, err
 	}
 	const step = 6
 	var pending []*Entry // newest first
-	for last, found := newest[0], false; last > 0 && !found; last -= step {
-		entries, errs := l.readRange(ctx, max(1, last-step+1), last)
-		for i := len(entries) - 1; i >= 0 && !found; i-- {
-			if errs[i] != nil {
-				return nil, errs[i]
+	for found := false; last > 0 && !found; last -= step {
+		for _, f := range slices.Backward(l.fetch(ctx, Folder, between(max(1, last-step+1), last))) {
+			e, err := f.decode(withHead)
+			if err != nil {
+				return nil, err
 			}
-			pending = append(pending, entries[i])
-			found = entries[i].Summary != nil || entries[i].Reset != nil
+			if pending, found = append(pending, e), e.Summary != nil || e.Reset != nil; found {
+				break
+			}
 		}
 	}
 	if summary := pending[len(pending)-1].Summary; summary != nil {
@@ -95,24 +134,25 @@ func Load(ctx context.Context, s store.Store) (*Log, error) {
 	return l, nil
 }
 
-// LoadHistory reads all that a catalog holds. Along with [ErrCorrupt] it may
-// return the history up to the damage.
+// LoadHistory reads all that a catalog holds. Along with [ErrCorrupt] it
+// returns the history up to the damage.
 func LoadHistory(ctx context.Context, s store.Store) (*Log, error) {
 	checkpoints, err := Newest(ctx, s, CheckpointFolder, 2)
 	if err != nil {
 		return nil, err
 	}
-	head, headErr := Load(ctx, s)
-	if errors.Is(headErr, ErrCorrupt) {
-		head = &Log{}
-		head.Seq = firstName
-	} else if headErr != nil {
-		return nil, headErr
-	}
 	l := &Log{store: s, full: true}
-	l.Seq = max(0, head.Base-1)
+	last, err := l.last(ctx)
+	if err != nil {
+		return nil, err
+	}
+	base, err := l.base(ctx, last)
+	if err != nil {
+		return nil, err
+	}
+	l.Seq = max(0, base-1)
 	for _, seq := range checkpoints {
-		if seq < head.Base {
+		if seq < base {
 			break
 		}
 		if used, err := l.restore(ctx, seq); err != nil {
@@ -121,77 +161,40 @@ func LoadHistory(ctx context.Context, s store.Store) (*Log, error) {
 			break
 		}
 	}
-	if l.Seq > head.Seq {
-		return l, fmt.Errorf("%w: entries %d to %d are missing", ErrCorrupt, head.Seq+1, l.Seq)
+	if l.Seq > last {
+		return l, fmt.Errorf("%w: entries %d to %d are missing", ErrCorrupt, last+1, l.Seq)
 	}
-	l.summarised = head.summarised
-	if err = l.replay(ctx, head.Seq); headErr != nil && errors.Is(err, ErrCorrupt) {
-		err = headErr
+	return l, l.replay(ctx, last)
+}
+
+// base returns where history starts, going by the newest entry that is readable.
+func (l *Log) base(ctx context.Context, last int64) (int64, error) {
+	for seq := last; seq > max(0, last-readAhead); seq-- {
+		if e, err := l.read(ctx, Folder, seq, entryOnly); err == nil {
+			return e.Base, nil
+		} else if !errors.Is(err, ErrCorrupt) {
+			return 0, err
+		}
 	}
-	return l, err
+	return 0, nil
 }
 
 // restore starts the log from a checkpoint, unless that is damaged or was made
 // from an entry that has since been lost and written anew.
 func (l *Log) restore(ctx context.Context, seq int64) (used bool, err error) {
-	checkpoint, err := l.read(ctx, CheckpointFolder, seq)
+	checkpoint, err := l.read(ctx, CheckpointFolder, seq, withHistory)
 	if errors.Is(err, ErrCorrupt) || err == nil && checkpoint.Reset == nil {
 		return false, nil
 	} else if err != nil {
 		return false, err
 	}
-	switch entry, err := l.read(ctx, Folder, seq); {
+	switch entry, err := l.read(ctx, Folder, seq, entryOnly); {
 	case err != nil && !errors.Is(err, ErrCorrupt):
 		return false, err
 	case err == nil && entry.Nonce != checkpoint.Nonce:
 		return false, nil
 	}
 	l.History, l.checkpoint, l.nonce = *checkpoint.Reset, seq, checkpoint.Nonce
-	l.Seq = seq
+	l.Seq, l.since.entries = seq, maxSummaryGap // how far back the last summary lies is not known
 	return true, nil
-}
-
-// Check returns the faults in a catalog's files, and its newest entry. It finds
-// missing ones from a listing; if deep, it reads them all too.
-func Check(ctx context.Context, s store.Store, base int64, deep bool) (faults []error, newest int64, err error) {
-	l := &Log{store: s}
-	for _, folder := range []string{Folder, CheckpointFolder} {
-		seqs, err := Newest(ctx, s, folder, 0)
-		if err != nil {
-			return nil, 0, err
-		}
-		seqs = slices.DeleteFunc(seqs, func(seq int64) bool { return seq < base })
-		if folder == Folder && len(seqs) > 0 {
-			faults, newest = holes(seqs, max(base, 1)), seqs[0]
-		}
-		if !deep {
-			continue
-		}
-		for some := range slices.Chunk(seqs, readAhead) {
-			errs := make([]error, len(some))
-			var wg sync.WaitGroup
-			for i, seq := range some {
-				wg.Go(func() { _, errs[i] = l.read(ctx, folder, seq) })
-			}
-			wg.Wait()
-			for _, err := range errs {
-				if errors.Is(err, ErrCorrupt) {
-					faults = append(faults, err)
-				} else if err != nil {
-					return nil, 0, err
-				}
-			}
-		}
-	}
-	return faults, newest, nil
-}
-
-func holes(newestFirst []int64, next int64) (faults []error) {
-	for _, seq := range slices.Backward(newestFirst) {
-		if seq > next {
-			faults = append(faults, fmt.Errorf("%w: %s (entry %d) is missing, and %d after it", ErrCorrupt, Key(Folder, next), next, seq-next-1))
-		}
-		next = seq + 1
-	}
-	return faults
 }

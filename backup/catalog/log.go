@@ -19,16 +19,27 @@ type Log struct {
 	History
 	store      store.Store
 	full       bool
-	summarised int64  // the last entry known to hold a summary
 	nonce      string // of the last entry
 	checkpoint int64  // the checkpoint that the history was loaded from
+	// since is what has been applied from the last summary that was seen. A log
+	// with history passes over summaries, and so only makes its own too early.
+	since struct{ entries, size int }
+}
+
+// depth returns how much of a file the log needs in order to apply it.
+func (l *Log) depth() depth {
+	if l.full {
+		return withHistory
+	}
+	return withHead
 }
 
 func (l *Log) apply(e *Entry) {
 	l.nonce = e.Nonce
 	if e.Summary != nil || e.Reset != nil {
-		l.summarised = e.Seq
+		l.since.entries, l.since.size = 0, 0
 	}
+	l.since.entries, l.since.size = l.since.entries+1, l.since.size+e.size()
 	if e.Reset != nil {
 		l.History = History{Head: e.Reset.Head}
 		if l.full {
@@ -42,8 +53,31 @@ func (l *Log) apply(e *Entry) {
 	}
 }
 
-// summaryEvery keeps the cost of summaries, spread over the commits, small beside that of a commit.
-func (h *Head) summaryEvery() int64 { return int64(min(max(len(h.Tips)/32, 6), 64)) }
+// size is a rough measure of text, in units of a tip or an advance.
+func (c *Contents) size() int { return 4*len(c.Topics) + (len(c.Parts)+len(c.Commits)+len(c.ACLs))/8 }
+
+func (e *Entry) size() int {
+	size := len(e.Advances)
+	if e.Snapshot != nil {
+		size += e.Snapshot.size()
+	}
+	if e.Share != nil {
+		size += e.Share.size()
+	}
+	return size
+}
+
+const maxSummaryGap = 64
+
+// summaryDue keeps the cost of summaries, spread over the commits, small beside
+// that of a commit, and what [Load] holds within a few times the head.
+func (l *Log) summaryDue() bool {
+	size := len(l.Tips)
+	for _, s := range l.Latest {
+		size += s.size()
+	}
+	return l.since.entries >= min(max(size/32, 6), maxSummaryGap) || l.since.size > 2*size+1000
+}
 
 // Commit appends the entry that build makes from the log's state. If another
 // writer gets there first, it takes in their entries and calls build again. A
@@ -55,7 +89,9 @@ func (l *Log) Commit(ctx context.Context, build func() (*Entry, error)) error {
 			return err
 		}
 		e.Version, e.Seq, e.Time, e.Nonce = Version, l.Seq+1, time.Now().UTC(), rand.Text()
-		if e.Reset == nil && e.Seq-l.summarised >= l.summaryEvery() {
+		if e.Base = l.Base; e.Reset != nil {
+			e.Base = e.Seq
+		} else if l.summaryDue() {
 			e.Summary = &l.Head
 		}
 		data, err := encode(e)
@@ -68,7 +104,7 @@ func (l *Log) Commit(ctx context.Context, build func() (*Entry, error)) error {
 		} else if !errors.Is(err, store.ErrExists) {
 			return err
 		}
-		winner, err := l.read(ctx, Folder, e.Seq)
+		winner, err := l.read(ctx, Folder, e.Seq, l.depth())
 		if err != nil {
 			return err
 		}
@@ -88,11 +124,11 @@ func (l *Log) Commit(ctx context.Context, build func() (*Entry, error)) error {
 
 // Refresh takes in the entries that others have added.
 func (l *Log) Refresh(ctx context.Context) error {
-	newest, err := Newest(ctx, l.store, Folder, 1)
-	if err != nil || len(newest) == 0 {
+	last, err := l.last(ctx)
+	if err != nil {
 		return err
 	}
-	return l.replay(ctx, newest[0])
+	return l.replay(ctx, last)
 }
 
 const checkpointEvery = 256
@@ -110,7 +146,7 @@ func (l *Log) Checkpoint(ctx context.Context) error {
 	if !l.full || l.Seq-max(l.checkpoint, l.Base) < checkpointEvery/2 {
 		return nil
 	}
-	data, err := encode(&Entry{Version: Version, Seq: l.Seq, Time: time.Now().UTC(), Nonce: l.nonce, Reset: &l.History})
+	data, err := encode(&Entry{Version: Version, Seq: l.Seq, Time: time.Now().UTC(), Nonce: l.nonce, Base: l.Base, Reset: &l.History})
 	if err != nil {
 		return err
 	}

@@ -25,6 +25,8 @@ type Snapshot struct {
 	// Contents is, in an [Entry] or a [History], the difference from the
 	// pipeline's previous snapshot. Elsewhere it is whole.
 	Contents
+
+	commits []commitChange // in place of Commits, in a History
 }
 
 // Contents are a snapshot's tables, or changes to them.

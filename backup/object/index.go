@@ -32,21 +32,27 @@ type Member struct {
 }
 
 const (
-	// The last note of an object is the magic, then the length and CRC-32C of the notes before it.
-	indexMagic = "LBX1"
+	// The last note of an object is the magic, the version as a digit, the length
+	// of the notes before it, and the CRC-32C of those notes and the digit.
+	indexMagic   = "LBX"
+	indexVersion = 1
 
-	maxIndexSize = 16 << 20
-	// maxMemberBytes is far above any batch that Kafka is set up to take.
-	maxMemberBytes = 1 << 30
+	maxIndexSize = 4 << 20
+	// MaxMembers is the most that an object may have.
+	MaxMembers = 1024
+	// maxMemberBytes has room for the largest batch that can be opened, and its neighbours.
+	maxMemberBytes = batch.MaxInflated + 4*MemberSize
 )
 
 var errNoIndex = errors.New("its index is unreadable")
 
-func (f Format) appendFooter(dst []byte, size int, crc uint32) []byte {
-	return f.appendNote(dst, le.AppendUint32(le.AppendUint32([]byte(indexMagic), uint32(size)), crc))
+func (f Format) appendFooter(dst, notes []byte, version int) []byte {
+	digit := []byte{byte('0' + version)}
+	note := le.AppendUint32(append([]byte(indexMagic), digit...), uint32(len(notes)))
+	return f.appendNote(dst, le.AppendUint32(note, checksum(notes, digit)))
 }
 
-func (f Format) footerSize() int { return len(f.appendFooter(nil, 0, 0)) }
+func (f Format) footerSize() int { return len(f.appendFooter(nil, nil, indexVersion)) }
 
 func (f Format) encodeIndex(index *Index) ([]byte, error) {
 	text, err := json.Marshal(index)
@@ -57,23 +63,31 @@ func (f Format) encodeIndex(index *Index) ([]byte, error) {
 	for note := range slices.Chunk(text, maxNote) {
 		out = f.appendNote(out, note)
 	}
-	return f.appendFooter(out, len(out), checksum(out)), nil
+	if out = f.appendFooter(out, out, indexVersion); len(out) > maxIndexSize {
+		return nil, fmt.Errorf("the object's index and its topic's settings take more than %d MiB", maxIndexSize>>20)
+	}
+	return out, nil
 }
 
-// indexSize reads from an object's last footerSize bytes how long its index is, footer included.
-func (f Format) indexSize(footer []byte) (int64, error) {
+// readFooter reads from an object's last footerSize bytes how long its index is, footer included, and its version.
+func (f Format) readFooter(footer []byte) (size int64, version int, err error) {
 	note, _, ok := f.cutNote(footer)
-	if !ok || len(note) != len(indexMagic)+8 || !bytes.HasPrefix(note, []byte(indexMagic)) {
-		return 0, errNoIndex
+	note, known := bytes.CutPrefix(note, []byte(indexMagic))
+	if !ok || !known || len(note) != 9 || note[0] < '1' {
+		return 0, 0, errNoIndex
 	}
-	return int64(le.Uint32(note[len(indexMagic):])) + int64(len(footer)), nil
+	return int64(le.Uint32(note[1:])) + int64(len(footer)), int(note[0] - '0'), nil
 }
 
 // decodeIndex reads the index that follows membersSize bytes of members.
 func (f Format) decodeIndex(frames []byte, membersSize int64) (*Index, error) {
 	notes := frames[:max(0, len(frames)-f.footerSize())]
-	if !bytes.Equal(frames[len(notes):], f.appendFooter(nil, len(notes), checksum(notes))) {
+	footer := frames[len(notes):]
+	switch _, version, err := f.readFooter(footer); {
+	case err != nil || !bytes.Equal(footer, f.appendFooter(nil, notes, version)):
 		return nil, errNoIndex
+	case version > indexVersion:
+		return nil, &NewerError{Version: version, Known: indexVersion}
 	}
 	var text []byte
 	for len(notes) > 0 {
@@ -83,20 +97,31 @@ func (f Format) decodeIndex(frames []byte, membersSize int64) (*Index, error) {
 		}
 		text, notes = append(text, note...), rest
 	}
-	index := new(Index)
-	if err := json.Unmarshal(text, index); err != nil {
+	// The members are counted first, since two bytes of text can make one.
+	const mostFields = 32
+	var raw struct{ Members, Label json.RawMessage }
+	if json.Unmarshal(text, &raw) != nil || bytes.Count(raw.Members, []byte(",")) > MaxMembers*mostFields {
+		return nil, errNoIndex
+	}
+	index := &Index{Label: raw.Label}
+	if err := json.Unmarshal(raw.Members, &index.Members); err != nil {
 		return nil, fmt.Errorf("%w: %w", errNoIndex, err)
 	}
 	return index, index.place(membersSize)
 }
+
+// storedBound is the most that n bytes take once they are compressed or framed.
+func storedBound(n int64) int64 { return n + n/64 + 1024 }
 
 // place sets each member's position, and checks that they can be true.
 func (x *Index) place(membersSize int64) error {
 	at, last := int64(0), int64(-1)
 	for i := range x.Members {
 		m := &x.Members[i]
-		if m.Size <= 0 || m.Size > membersSize-at || m.Bytes < batch.HeaderSize || m.Bytes > maxMemberBytes ||
-			m.First <= last || m.Last < m.First || m.Codec > batch.Zstd {
+		if m.Bytes > maxMemberBytes {
+			return fmt.Errorf("it claims a member of %d bytes, and the limit is %d MiB", m.Bytes, maxMemberBytes>>20)
+		}
+		if !m.Possible() || m.Size <= 0 || m.Size > min(membersSize-at, storedBound(m.Bytes)) || m.First <= last || m.Codec > batch.Zstd {
 			return errNoIndex
 		}
 		m.At, at, last = at, at+m.Size, m.Last

@@ -13,6 +13,8 @@ import (
 	"hash/crc32"
 	"math"
 	"strings"
+
+	"lifeboat/internal/batch"
 )
 
 // A Format is the kind of stream that an object is.
@@ -51,6 +53,11 @@ type Stats struct {
 	// No record's timestamp lies outside MinTime and MaxTime.
 	MinTime int64 `json:"min_time"`
 	MaxTime int64 `json:"max_time"`
+}
+
+// Possible reports whether some batches could have these stats.
+func (s *Stats) Possible() bool {
+	return s.First >= 0 && s.First <= s.Last && s.Last < math.MaxInt64 && s.Records >= 0 && s.Bytes >= batch.HeaderSize
 }
 
 // add extends s by batches that follow it.
@@ -92,6 +99,17 @@ func (e *DamageError) Unwrap() error { return e.Err }
 
 // IsDamage reports whether err is or wraps a [DamageError].
 func IsDamage(err error) bool { return errors.As(err, new(*DamageError)) }
+
+// A NewerError says that something stored is in a later format. That is not
+// damage, and nothing may be salvaged, rebuilt or pruned round it.
+type NewerError struct {
+	Name           string
+	Version, Known int
+}
+
+func (e *NewerError) Error() string {
+	return fmt.Sprintf("%s has format version %d, and this program reads up to %d; use a newer Lifeboat", e.Name, e.Version, e.Known)
+}
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 

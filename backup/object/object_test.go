@@ -125,9 +125,9 @@ func FuzzIndex(f *testing.F) {
 			frames := data
 			if framed {
 				frames = format.appendNote(nil, data[:min(len(data), maxNote)])
-				frames = format.appendFooter(frames, len(frames), checksum(frames))
+				frames = format.appendFooter(frames, frames, indexVersion)
 			}
-			_, _ = format.indexSize(frames)
+			_, _, _ = format.readFooter(frames)
 			_ = format.expand(make([]byte, 100), data)
 			if index, err := format.decodeIndex(frames, 100); err == nil {
 				if last := index.Members[len(index.Members)-1]; last.At+last.Size != 100 {

@@ -61,7 +61,7 @@ func (o *Origin) Discover(ctx context.Context, e store.Entry) (*Reader, Ref, err
 	if err := r.readAt(ctx, footer, size-int64(len(footer))); err != nil {
 		return nil, ref, err
 	}
-	if ref.IndexSize, err = r.format.indexSize(footer); err != nil {
+	if ref.IndexSize, _, err = r.format.readFooter(footer); err != nil {
 		return nil, ref, r.damage(err)
 	}
 	frames, err := r.readIndex(ctx, size, ref.IndexSize)
@@ -107,7 +107,10 @@ func (r *Reader) readIndex(ctx context.Context, size, indexSize int64) ([]byte, 
 		return nil, err
 	}
 	index, err := r.format.decodeIndex(frames, size-indexSize)
-	if err != nil {
+	if newer, ok := errors.AsType[*NewerError](err); ok {
+		newer.Name = r.ref.Key
+		return nil, newer
+	} else if err != nil {
 		return nil, r.damage(err)
 	}
 	r.Index = *index
@@ -178,6 +181,9 @@ func (r *Reader) expand(log, stored []byte, m *Member) error {
 		b, rest, err := batch.Next(log)
 		if err == nil {
 			err = b.Verify()
+		}
+		if err == nil && (b.BaseOffset() < m.First || b.LastOffset() > m.Last) {
+			err = fmt.Errorf("the batch at offset %d lies outside its member", b.BaseOffset())
 		}
 		if err != nil {
 			return r.damage(err)

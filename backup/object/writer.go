@@ -10,6 +10,7 @@ import (
 	"filippo.io/age"
 
 	"lifeboat/connectors"
+	"lifeboat/internal/batch"
 	"lifeboat/internal/store"
 )
 
@@ -64,6 +65,9 @@ func (w *Writer) Held() (n int64) {
 
 // Add appends a member, which the caller may release afterwards.
 func (w *Writer) Add(m *Encoded) error {
+	if m.Bytes > maxMemberBytes {
+		return fmt.Errorf("a batch among offsets %d to %d is larger than %d MiB, the most that a backup holds", m.First, m.Last, batch.MaxInflated>>20)
+	}
 	w.index.Members = append(w.index.Members, m.Member)
 	return w.write(m.parts...)
 }
