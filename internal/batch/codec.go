@@ -124,6 +124,9 @@ func inflate(scratch []byte, codec Codec, src []byte) ([]byte, error) {
 		}
 		return readBounded(scratch, r)
 	case LZ4:
+		if out, ok := inflatePlainLZ4(scratch[:0], src); ok {
+			return out, nil
+		}
 		r := lz4Readers.Get().(*lz4.Reader)
 		defer lz4Readers.Put(r)
 		r.Reset(bytes.NewReader(src))
