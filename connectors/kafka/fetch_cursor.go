@@ -23,9 +23,12 @@ type cursor struct {
 	// unconfirmed is set while the position is past the span: either the span
 	// was stale or the log has shrunk, and only a fetch can tell which.
 	unconfirmed bool
-	// doubted is set until the position's witness has been fetched again.
-	doubted     bool
-	leaderEpoch int32
+	// doubted is set until a fetch from probe has shown that the position is of this topic.
+	doubted bool
+	probe   int64
+	// neverCleaned is set if the topic is known not to be compacted.
+	neverCleaned bool
+	leaderEpoch  int32
 
 	// end is the readable end that the leader last reported.
 	end int64
@@ -64,10 +67,13 @@ func newCursor(topic *connectors.Topic, index int32, stored connectors.Position,
 		c.restart(span.Start, seen)
 		return c, nil
 	}
-	if stored.TopicID != topic.ID && stored.TopicID != noID && topic.ID != noID {
+	if stored.TopicID != topic.ID && stored.TopicID != noID && topic.ID != noID || stored.Cursor == atLogStart && span.Start < stored.Offset {
 		return c, c.jump(connectors.Recreated, span.Start, seen)
 	}
-	c.unconfirmed, c.doubted = stored.Offset > span.HighWatermark, hasWitness(topic, span, stored)
+	c.unconfirmed, c.neverCleaned = stored.Offset > span.HighWatermark, topic.Config("cleanup.policy") == "delete"
+	if span.Start < stored.Offset && stored.Offset <= span.End {
+		c.doubt()
+	}
 	c.advance(stored.Offset, stored.LeaderEpoch)
 	return c, nil
 }
@@ -88,13 +94,15 @@ func (c *cursor) finished() bool { return c.position.Offset >= c.stop && !c.unco
 func (c *cursor) restart(offset int64, now time.Time) {
 	c.position = connectors.Position{Started: true, Offset: offset, TopicID: c.position.TopicID, LeaderEpoch: -1, CaughtUp: now}
 	c.goal, c.goalTime, c.firstPass, c.unconfirmed = offset, now, true, false
+	c.markLogStart()
 }
 
 // jump moves the cursor over a break in the log.
 func (c *cursor) jump(kind connectors.BreakKind, to int64, now time.Time) *connectors.Break {
 	b := &connectors.Break{Kind: kind, From: c.position.Offset, To: to}
 	if c.doubted = false; kind == connectors.Gap {
-		c.position.Offset, c.position.LeaderEpoch, c.position.Cursor = to, -1, ""
+		c.position.Offset, c.position.LeaderEpoch = to, -1
+		c.markLogStart()
 	} else {
 		c.restart(to, now)
 	}
@@ -136,6 +144,7 @@ func (c *cursor) fail(err error, now time.Time) {
 		c.failingSince = now
 	}
 	c.leave = true
+	c.doubt() // the topic may be gone, and be back by the next try
 	c.failure, c.due = err, now.Add(min(now.Sub(c.failingSince)/2+10*time.Millisecond, 2*time.Second))
 }
 

@@ -174,11 +174,15 @@ func (l *lane) receive(ctx context.Context, f *fetch) {
 	}
 	l.session.answered(resp.SessionID)
 	now := time.Now()
+	dry := !slices.ContainsFunc(resp.Topics, hasRecords)
 	var last *cursor
 	for _, topic := range resp.Topics {
 		for i := range topic.Partitions {
 			p := &topic.Partitions[i]
 			c, ok := l.index[fetchKey{topic.Topic, topic.TopicID, p.Partition}]
+			if ok && dry && !c.neverCleaned {
+				c.doubted = false // the cleaner has left nothing from the witness on
+			}
 			if ok && !c.dropped.Load() && l.take(c, p, f, now) {
 				last, l.lastData = c, now
 			}
@@ -203,15 +207,22 @@ func (l *lane) receive(ctx context.Context, f *fetch) {
 	}
 }
 
+func hasRecords(t kmsg.FetchResponseTopic) bool {
+	return slices.ContainsFunc(t.Partitions, func(p kmsg.FetchResponseTopicPartition) bool { return len(p.RecordBatches) > 0 })
+}
+
 // take turns one partition's answer into chunks, and reports whether the cursor moved.
 func (l *lane) take(c *cursor, p *kmsg.FetchResponseTopicPartition, f *fetch, now time.Time) bool {
-	s := sifter{decoder: &l.decoder, next: c.position.Offset, stop: c.stop, epoch: c.position.LeaderEpoch, witnessed: c.position.TopicID == noID}
+	s := sifter{decoder: &l.decoder, next: c.position.Offset, stop: c.stop, epoch: c.position.LeaderEpoch}
+	if c.position.TopicID == noID {
+		s.witness = new(parseWitness(c.position.Cursor))
+	}
 	err := kerr.ErrorForCode(p.ErrorCode)
-	if err == nil && c.contradicts(p.RecordBatches) {
+	if err == nil && c.contradicts(p.RecordBatches, p.LogStartOffset) {
 		l.ready = append(l.ready, c.mark(c.jump(connectors.Recreated, max(p.LogStartOffset, 0), now)))
 		return true
 	}
-	if err == nil {
+	if err == nil && !c.doubted {
 		err = s.sift(p.RecordBatches, p.AbortedTransactions)
 	}
 	if err != nil {

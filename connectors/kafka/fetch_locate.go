@@ -107,7 +107,9 @@ func (c *cursor) recover(v verdict, span connectors.Span, faithful bool, now tim
 	case v.truncated && faithful:
 		return c.jump(connectors.Truncated, span.Start, now), nil
 	case v.truncated:
-		return c.jump(connectors.Truncated, max(v.divergesAt, span.Start), now), nil
+		jump := c.jump(connectors.Truncated, max(v.divergesAt, span.Start), now)
+		c.position.Cursor = "" // which need not be the log's start
+		return jump, nil
 	case c.position.Offset < span.Start:
 		return c.jump(connectors.Gap, span.Start, now), nil
 	}

@@ -26,9 +26,8 @@ type sifter struct {
 	next    int64 // the first offset not yet accounted for
 	stop    int64
 	epoch   int32
-	// witnessed asks for a witness with each piece. The others are those of the position and of the batch in hand.
-	witnessed          bool
-	witness, candidate string
+	// witness, if set, is kept up with the position and given with each piece.
+	witness *witness
 
 	aborts   []abortedTransaction // not yet begun, in order
 	aborting map[int64]bool       // producers inside an aborted transaction
@@ -58,9 +57,6 @@ func (s *sifter) sift(data []byte, aborts []abortedTransaction) error {
 		} else if err != nil {
 			return err
 		}
-		if s.candidate = ""; s.witnessed && place != nil {
-			s.candidate = witnessOf(b)
-		}
 		if err := s.take(b, place); err != nil {
 			return err
 		}
@@ -81,15 +77,17 @@ func (s *sifter) take(b batch.Batch, place []byte) error {
 		return err
 	}
 	wanted, err := s.committedData(b)
-	first, last, epoch := b.BaseOffset(), b.LastOffset(), b.LeaderEpoch()
+	first, last := b.BaseOffset(), b.LastOffset()
 	if err != nil || last < s.next {
 		return err
 	}
+	// The run may be moved over the batch, so its header is read first.
+	header, converted := [batch.HeaderSize]byte(b), place == nil
 	s.holes = s.holes || first > s.next || (first < s.stop && !b.Dense())
 	switch {
 	case first >= s.stop:
 		// An earlier epoch may end below stop, which would later look like a truncation.
-		s.next, s.epoch, s.witness = s.stop, epoch, s.candidate
+		s.pass(header[:], converted)
 		return nil
 	case !wanted:
 	case place == nil || first < s.next || last >= s.stop:
@@ -100,7 +98,7 @@ func (s *sifter) take(b batch.Batch, place []byte) error {
 		if len(s.run) > 0 {
 			s.cut(s.run)
 		}
-		s.next, s.epoch, s.witness = min(last+1, s.stop), epoch, s.candidate
+		s.pass(header[:], converted)
 		s.cut(trimmed)
 		return nil
 	case s.run == nil:
@@ -110,12 +108,23 @@ func (s *sifter) take(b batch.Batch, place []byte) error {
 	default:
 		s.run = append(s.run, b...)
 	}
-	s.next, s.epoch, s.witness = min(last+1, s.stop), epoch, s.candidate
+	s.pass(header[:], converted)
 	return nil
 }
 
+// pass moves the position over a batch.
+func (s *sifter) pass(b batch.Batch, converted bool) {
+	if s.next, s.epoch = min(b.LastOffset()+1, s.stop), b.LeaderEpoch(); s.witness != nil {
+		*s.witness = s.witness.after(b, converted)
+	}
+}
+
 func (s *sifter) cut(data []byte) {
-	s.pieces, s.run = append(s.pieces, piece{slices.Clip(data), s.next, s.epoch, s.witness}), nil
+	p := piece{data: slices.Clip(data), next: s.next, epoch: s.epoch}
+	if s.witness != nil {
+		p.witness = s.witness.String()
+	}
+	s.pieces, s.run = append(s.pieces, p), nil
 }
 
 // committedData follows transactions as a read_committed consumer does, and

@@ -62,6 +62,9 @@ func (s *source) startCursors(ctx context.Context, cursors []*cursor) error {
 		case start >= 0, start == latest && wasThere && id == c.position.TopicID:
 			c.position.Offset = c.span.End
 		}
+		if c.position.Offset != c.span.Start {
+			c.position.Cursor = ""
+		}
 	}
 	return nil
 }

@@ -3,6 +3,9 @@
 package roundtrip_test
 
 import (
+	"errors"
+	"slices"
+	"strings"
 	"testing"
 
 	"lifeboat/integration/cases"
@@ -12,7 +15,7 @@ import (
 // The cluster speaks the protocol of 2.7 between its brokers, so its topics have no ids.
 func TestOldKafka(t *testing.T) {
 	t.Parallel()
-	old := h.StartOldKafka(t, "inter.broker.protocol.version=2.7")
+	old := h.StartOldKafka(t, "inter.broker.protocol.version=2.7", "log.cleaner.enable=true", "log.cleaner.backoff.ms=200")
 
 	t.Run("as a target", func(t *testing.T) {
 		store := h.NewFolder(t)
@@ -68,5 +71,45 @@ func TestOldKafka(t *testing.T) {
 		old.Produce(t, j.topic, 0, h.None, h.Numbered(5000, 50)...)
 		j.restores(t, j.backUp(t))
 		j.restores(t, first, j.snapshots(t)[2].flag())
+	})
+	t.Run("a topic that retention had emptied is recreated", func(t *testing.T) {
+		j := job{old, old.CreateTopic(t, h.Name("emptied"), 1), h.NewFolder(t)}
+		old.Fill(t, j.topic, 1, 10)
+		old.DeleteRecords(t, j.topic, 0, 10)
+		h.Run(t, j.backupArgs(old.Addr)...)
+		old.DeleteTopics(t, j.topic)
+		old.CreateTopic(t, j.topic, 1)
+		old.Fill(t, j.topic, 3, 10)
+		j.restores(t, j.backUp(t))
+	})
+	t.Run("a compacted topic is cleaned, and then recreated", func(t *testing.T) {
+		configs := []string{"cleanup.policy=compact", "segment.ms=1", "min.cleanable.dirty.ratio=0"}
+		j, filler := job{old, old.CreateTopic(t, h.Name("compacted"), 1, configs...), h.NewFolder(t)}, 1000
+		replace := func(records []h.Record) {
+			offset := old.Ends(t, j.topic)[0] - 1
+			old.Produce(t, j.topic, 0, h.None, records...)
+			h.Eventually(t, "the cleaner", func() error {
+				if !slices.ContainsFunc(old.Read(t, j.topic)[0], func(r h.Record) bool { return r.Offset == offset }) {
+					return nil
+				}
+				filler++
+				old.Produce(t, j.topic, 0, h.None, h.Numbered(filler, 1)...) // closes a segment
+				return errors.New("the last record is still there")
+			})
+		}
+		for _, replaced := range []int{1, 5} { // some of the last saved batch, and all of it
+			records := h.Numbered(100*replaced, 5)
+			old.Produce(t, j.topic, 0, h.None, records...)
+			h.Run(t, j.backupArgs(old.Addr)...)
+			replace(records[5-replaced:])
+			if out := h.Run(t, j.backupArgs(old.Addr)...).Output(); strings.Contains(out, "created again") {
+				t.Fatalf("cleaning was taken for a new topic: %s", out)
+			}
+		}
+		end := old.Ends(t, j.topic)[0]
+		old.DeleteTopics(t, j.topic)
+		old.CreateTopic(t, j.topic, 1, configs...)
+		old.Produce(t, j.topic, 0, h.None, h.Numbered(5000, int(end)+5)...)
+		j.restores(t, j.backUp(t))
 	})
 }
