@@ -19,7 +19,7 @@ type SinkConfig struct {
 	URL         string        `yaml:"url" required:"true" doc:"The repository: a folder, or a file://, s3://, gs:// or azblob:// URL."`
 	Compression string        `yaml:"compression" enum:"gzip,zstd,none" doc:"How objects are compressed. Batches that their producer compressed are not compressed again."`
 	Recompress  bool          `yaml:"recompress" doc:"Open batches that their producer compressed and compress them together: a smaller backup for more CPU."`
-	ExactTimes  bool          `yaml:"exact_times" doc:"Open compressed batches to index their earliest timestamps, so that a restore until a time reads less. A continuous backup always does."`
+	ExactTimes  bool          `yaml:"exact_times" doc:"Open gzip and zstd batches too, to index their earliest timestamps, so that a restore until a time reads less. A continuous backup always does."`
 	Interval    time.Duration `yaml:"interval" doc:"The time between commits. A continuous backup makes a snapshot at each."`
 	Recipients  []string      `yaml:"recipients" doc:"age public keys to encrypt to. They are fixed by the first backup to a repository."`
 	Keep        Keep          `yaml:"keep" doc:"Which of this pipeline's snapshots to keep. Without it nothing is ever deleted."`

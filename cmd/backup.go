@@ -56,7 +56,7 @@ interrupted goes on from its last commit when it is started again.`,
 	flags.StringSliceVar(&groups, "groups", nil, "group names or `patterns` whose offsets are saved, or none; by default all")
 	flags.StringVar(&sink.Compression, "compression", sink.Compression, "the `codec`: gzip, zstd or none")
 	flags.BoolVar(&sink.Recompress, "recompress", false, "open batches that their producer compressed, for a smaller backup")
-	flags.BoolVar(&sink.ExactTimes, "exact-times", false, "index the earliest timestamps of compressed batches, so that restore --until reads less")
+	flags.BoolVar(&sink.ExactTimes, "exact-times", false, "index the earliest timestamps of gzip and zstd batches too, so that restore --until reads less")
 	flags.BoolVar(&follow, "follow", false, "keep running, with a snapshot every --interval")
 	flags.DurationVar(&sink.Interval, "interval", time.Minute, "the time between commits")
 	flags.StringSliceVar(&sink.Recipients, "recipient", nil, "an age public `key` to encrypt to")

@@ -21,7 +21,7 @@ type Encoder struct {
 	Uncompressed bool
 	// Recompress stores opened the batches that their producer compressed.
 	Recompress bool
-	// ExactTimes opens such batches to learn their earliest timestamp.
+	// ExactTimes opens even gzip and zstd batches to learn their earliest timestamp.
 	ExactTimes bool
 	Memory     *connectors.Memory
 }
@@ -115,16 +115,17 @@ func (e *Encoder) incompressible(log []byte) bool {
 }
 
 // times bounds a batch's timestamps. Kafka checks the header's maximum, but the
-// header has no minimum.
+// header has no minimum. Opening lz4 and snappy costs about what fetching and
+// storing them does, and the other codecs several times that.
 func (e *Encoder) times(d *batch.Decoder, b batch.Batch) (earliest, latest int64) {
 	earliest, latest = b.MaxTimestamp(), b.MaxTimestamp()
 	switch {
 	case b.Has(batch.LogAppendTime):
 		return earliest, latest
-	case b.Codec() == batch.None, e.ExactTimes, latest < 0:
-	case b.Count() == 1:
+	case latest < 0:
+	case b.Count() == 1 && b.Codec() != batch.None:
 		return earliest, latest
-	default:
+	case !e.ExactTimes && (b.Codec() == batch.Gzip || b.Codec() == batch.Zstd):
 		return UnknownTime, latest
 	}
 	earliest = math.MaxInt64

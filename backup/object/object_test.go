@@ -97,8 +97,10 @@ func TestTimesAreTrueOrSaidToBeUnknown(t *testing.T) {
 		want    int64
 	}{
 		{Encoder{}, batch.None, 10},
-		{Encoder{}, batch.LZ4, UnknownTime},
-		{Encoder{ExactTimes: true}, batch.LZ4, 10},
+		{Encoder{}, batch.LZ4, 10},
+		{Encoder{}, batch.Snappy, 10},
+		{Encoder{}, batch.Zstd, UnknownTime},
+		{Encoder{ExactTimes: true}, batch.Zstd, 10},
 		{Encoder{Recompress: true}, batch.LZ4, 10},
 	} {
 		test.encoder.Format, test.encoder.Memory = Gzip, connectors.NewMemory(1<<20)

@@ -15,8 +15,9 @@ func init() {
 	register(
 		row{name: "repository/verify-deep", peer: "a baseline", target: 1, prepare: verifyRow},
 		row{name: "repository/window-plain", peer: "a baseline", unit: "MB", target: 33, prepare: windowRow(plain)},
-		row{name: "repository/window-lz4-exact-times", peer: "a baseline", unit: "MB", target: 33, prepare: windowRow(lz4, "--exact-times")},
 		row{name: "repository/window-lz4", peer: "a baseline", unit: "MB", target: 33, prepare: windowRow(lz4)},
+		row{name: "repository/window-zstd", peer: "a baseline", unit: "MB", target: 33, prepare: windowRow(zstd)},
+		row{name: "repository/window-zstd-exact-times", peer: "a baseline", unit: "MB", target: 33, prepare: windowRow(zstd, "--exact-times")},
 		row{name: "repository/after-1000-snapshots", peer: "a baseline", target: 0.5, prepare: growthRow},
 		row{name: "repository/follow-wide", peer: "a baseline", unit: "requests", prepare: followRow},
 	)
