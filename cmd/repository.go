@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,6 +20,10 @@ import (
 func withRepository(ctx context.Context, at backup.Location, do func(*backup.Repository) error) error {
 	if err := store.Validate(at.URL); err != nil {
 		return usage(err)
+	}
+	// A catalog's history and a mount's cache are most of the heap, and Go would let as much garbage gather beside them.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
 	}
 	repo, err := backup.Open(ctx, at)
 	if err != nil {

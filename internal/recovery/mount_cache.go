@@ -61,10 +61,10 @@ type cache struct {
 	blocks map[connectors.Partition][]*block
 }
 
-// newCache leaves half of the budget to loads under way and to evicted blocks not yet collected.
+// newCache leaves most of the budget to loads under way and to evicted blocks not yet collected.
 func newCache(ctx context.Context, budget int64) *cache {
 	loads := max(budget/8/largestBlock, 1)
-	c := &cache{limit: budget / 2, demand: make(chan struct{}, loads), ahead: make(chan struct{}, loads), blocks: map[connectors.Partition][]*block{}}
+	c := &cache{limit: budget / 3, demand: make(chan struct{}, loads), ahead: make(chan struct{}, loads), blocks: map[connectors.Partition][]*block{}}
 	c.ctx, c.cancel = context.WithCancel(ctx)
 	return c
 }

@@ -12,7 +12,7 @@ import (
 
 func TestTheCacheStaysWithinItsLimitAndForgetsFailures(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		c := newCache(context.Background(), 200)
+		c := newCache(context.Background(), 300)
 		defer c.close()
 		for range 50 {
 			p := connectors.Partition{Index: rapid.Int32Range(0, 2).Draw(t, "partition")}
