@@ -80,7 +80,7 @@ func (c *Cluster) ensureState(ctx context.Context, l *layout) error {
 			return err
 		}
 	}
-	if err := c.offsets(ctx, l, partitionsOf(spec.name, 1), highWatermark, leaderPatience).err(); err != nil {
+	if err := c.offsets(ctx, l, partitionsOf(spec.name, 1), kafkaclient.HighWatermark, leaderPatience).err(); err != nil {
 		return err
 	}
 	return persist(ctx, func() error {

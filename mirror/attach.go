@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"lifeboat/connectors"
+	"lifeboat/internal/kafkaclient"
 	"lifeboat/internal/produce"
 	"lifeboat/internal/standby"
 	"lifeboat/mirror/state"
@@ -42,7 +43,7 @@ func (s *session) attach(ctx context.Context, l *layout, partitions []*partition
 	if s.original() {
 		return s.claimAll(ctx, l, partitions, patience)
 	}
-	ends := s.offsets(ctx, l, targetsOf(partitions), highWatermark, patience)
+	ends := s.offsets(ctx, l, targetsOf(partitions), kafkaclient.HighWatermark, patience)
 	intruded := s.findIntruders(ctx, l, s.unexplained(partitions, ends), patience)
 	for _, p := range partitions {
 		end := ends[p.target()]

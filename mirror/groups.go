@@ -60,7 +60,7 @@ func (c *Cluster) translators(ctx context.Context, l *layout, copies map[string]
 		checkpoint, err := c.state.Partition(p.Topic, &record, p.Index)
 		saved[p], all[p] = checkpoint, result[translator]{err: err}
 	}
-	starts, ends := c.offsets(ctx, l, partitions, logStart, patience), c.offsets(ctx, l, partitions, highWatermark, patience)
+	starts, ends := c.offsets(ctx, l, partitions, kafkaclient.LogStart, patience), c.offsets(ctx, l, partitions, kafkaclient.HighWatermark, patience)
 	for _, p := range partitions {
 		record, checkpoint, start, end := copies[p.Topic], saved[p], starts[p].value, ends[p].value
 		all[p] = result[translator]{err: errors.Join(all[p].err, starts[p].err, ends[p].err), value: func(source int64) (int64, error) {

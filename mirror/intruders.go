@@ -25,7 +25,7 @@ func (s *session) findIntruders(ctx context.Context, l *layout, spans map[connec
 	for p := range spans {
 		partitions = append(partitions, p)
 	}
-	starts := s.offsets(ctx, l, partitions, logStart, patience)
+	starts := s.offsets(ctx, l, partitions, kafkaclient.LogStart, patience)
 	return askLeaders(ctx, s.Cluster, l, partitions, patience, func(conn *kafkaclient.Conn, led []connectors.Partition) (results[bool], error) {
 		found := results[bool]{}
 		for _, p := range led {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"lifeboat/connectors"
 	"lifeboat/internal/kafkaclient"
@@ -92,50 +91,16 @@ func askOnce[T any](ctx context.Context, c *Cluster, l *layout, partitions []con
 	asking.Wait()
 }
 
-// An edge is an end of a partition's log.
-type edge int
-
-const (
-	logStart edge = iota
-	highWatermark
-	// logEnd includes what the leader has appended and not yet replicated.
-	logEnd
-)
-
 // offsets returns one edge of each partition.
-func (c *Cluster) offsets(ctx context.Context, l *layout, partitions []connectors.Partition, at edge, patience time.Duration) results[int64] {
+func (c *Cluster) offsets(ctx context.Context, l *layout, partitions []connectors.Partition, at kafkaclient.Edge, patience time.Duration) results[int64] {
 	return askLeaders(ctx, c, l, partitions, patience, func(conn *kafkaclient.Conn, led []connectors.Partition) (results[int64], error) {
-		resp, err := conn.Request(ctx, listOffsetsRequest(led, at))
-		if err != nil {
-			return nil, err
-		}
-		offsets := results[int64]{}
-		for _, t := range resp.(*kmsg.ListOffsetsResponse).Topics {
-			for _, p := range t.Partitions {
-				offsets[connectors.Partition{Topic: t.Topic, Index: p.Partition}] = result[int64]{p.Offset, kerr.ErrorForCode(p.ErrorCode)}
-			}
+		listed, offsets := kafkaclient.ListOffsets(ctx, conn, byTopic(led), at), make(results[int64], len(led))
+		for _, p := range led {
+			offset, err := listed.Of(p.Topic, p.Index)
+			offsets[p] = result[int64]{offset, err}
 		}
 		return offsets, nil
 	})
-}
-
-func listOffsetsRequest(partitions []connectors.Partition, at edge) *kmsg.ListOffsetsRequest {
-	req, one := kmsg.NewPtrListOffsetsRequest(), kmsg.NewListOffsetsRequestTopicPartition()
-	one.Timestamp = -1
-	if at == logStart {
-		one.Timestamp = -2
-	}
-	if at == logEnd {
-		req.ReplicaID = -2 // what Kafka calls a debugging consumer
-	}
-	for topic, indexes := range byTopic(partitions) {
-		t := kmsg.ListOffsetsRequestTopic{Topic: topic}
-		for _, one.Partition = range indexes {
-			t.Partitions = append(t.Partitions, one)
-		}
-		req.Topics = append(req.Topics, t)
-	}
-	return req
 }
 
 func byTopic(partitions []connectors.Partition) map[string][]int32 {

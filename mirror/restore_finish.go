@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"lifeboat/connectors"
+	"lifeboat/internal/kafkaclient"
 	"lifeboat/internal/standby"
 	"lifeboat/mirror/state"
 )
@@ -73,7 +74,7 @@ func (r *restoreSink) checkEnds(ctx context.Context, l *layout) error {
 		}
 		return r.checkpoint(ctx, nil)
 	}
-	ends := r.offsets(ctx, l, targetsOf(partitions), highWatermark, leaderPatience)
+	ends := r.offsets(ctx, l, targetsOf(partitions), kafkaclient.HighWatermark, leaderPatience)
 	if err := ends.err(); err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ func (s *session) settle(ctx context.Context, l *layout, partitions []connectors
 	var before results[int64]
 	var since time.Time
 	return produce.Poll(ctx, leaderPatience, func() (bool, error) {
-		ends := s.offsets(ctx, l, partitions, highWatermark, leaderPatience)
+		ends := s.offsets(ctx, l, partitions, kafkaclient.HighWatermark, leaderPatience)
 		if err := ends.err(); err != nil {
 			return true, err
 		}
@@ -47,7 +47,7 @@ func (s *session) settle(ctx context.Context, l *layout, partitions []connectors
 
 // replicated reports whether the leaders hold nothing beyond ends, as far as they tell.
 func (s *session) replicated(ctx context.Context, l *layout, partitions []connectors.Partition, ends results[int64]) bool {
-	for p, end := range s.offsets(ctx, l, partitions, logEnd, 0) {
+	for p, end := range s.offsets(ctx, l, partitions, kafkaclient.LogEnd, 0) {
 		if end.err == nil && end.value > ends[p].value {
 			return false
 		}

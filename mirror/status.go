@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"lifeboat/connectors"
+	"lifeboat/internal/kafkaclient"
 	"lifeboat/mirror/state"
 )
 
@@ -195,7 +196,7 @@ func (c *Cluster) endsOf(ctx context.Context, copies map[string]state.Topic) (ma
 			partitions = append(partitions, l.partitions(topic)...)
 		}
 	}
-	ends, byTarget := c.offsets(ctx, l, partitions, highWatermark, 5*time.Second), map[string][]result[int64]{}
+	ends, byTarget := c.offsets(ctx, l, partitions, kafkaclient.HighWatermark, 5*time.Second), map[string][]result[int64]{}
 	for _, p := range partitions {
 		byTarget[targets[p.Topic]] = append(byTarget[targets[p.Topic]], ends[p])
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"lifeboat/connectors"
+	"lifeboat/internal/kafkaclient"
 	"lifeboat/mirror/state"
 )
 
@@ -47,9 +48,9 @@ func (s *session) survey(ctx context.Context, l *layout, names []string, patienc
 			partitions = append(partitions, l.partitions(name)...)
 		}
 	}
-	ends := s.offsets(ctx, l, partitions, highWatermark, patience)
+	ends := s.offsets(ctx, l, partitions, kafkaclient.HighWatermark, patience)
 	partitions = slices.DeleteFunc(partitions, func(p connectors.Partition) bool { return ends[p].err == nil && ends[p].value == 0 })
-	starts := s.offsets(ctx, l, partitions, logStart, patience)
+	starts := s.offsets(ctx, l, partitions, kafkaclient.LogStart, patience)
 	for _, p := range partitions {
 		f := all[p.Topic]
 		if err := errors.Join(ends[p].err, starts[p].err); err != nil {
@@ -210,7 +211,7 @@ func (s *session) awaitPartitions(ctx context.Context, l *layout, specs []topicS
 			partitions = append(partitions, partitionsOf(spec.name, int(spec.partitions))...)
 		}
 	}
-	return s.offsets(ctx, l, partitions, highWatermark, leaderPatience).err()
+	return s.offsets(ctx, l, partitions, kafkaclient.HighWatermark, leaderPatience).err()
 }
 
 // widen changes what is held back on a topic, if change reports that there is need.

@@ -236,7 +236,7 @@ func (u *upkeep) trimMaps(ctx context.Context, l *layout, c chores) error {
 			stored[p] = saved
 		}
 	}
-	for p, start := range u.target.offsets(ctx, l, slices.Collect(maps.Keys(stored)), logStart, 0) {
+	for p, start := range u.target.offsets(ctx, l, slices.Collect(maps.Keys(stored)), kafkaclient.LogStart, 0) {
 		if start.err != nil {
 			continue
 		}

@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"lifeboat/connectors"
+	"lifeboat/internal/kafkaclient"
 )
 
 // The timestamps by which ListOffsets names a log's two ends.
@@ -51,37 +49,14 @@ func (s *source) listSpans(ctx context.Context, partitions []connectors.Partitio
 // not. A time after a partition's last record gives -1.
 func (s *source) listOffsets(ctx context.Context, partitions []connectors.Partition, timestamp int64, isolation int8) (map[connectors.Partition]int64, error) {
 	offsets := make(map[connectors.Partition]int64, len(partitions))
-	if len(partitions) == 0 {
-		return offsets, nil
-	}
-	req := kmsg.NewPtrListOffsetsRequest()
-	req.IsolationLevel = isolation
-	for topic, indexes := range byTopic(partitions) {
-		t := kmsg.ListOffsetsRequestTopic{Topic: topic}
-		for _, index := range indexes {
-			t.Partitions = append(t.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: index, Timestamp: timestamp, CurrentLeaderEpoch: -1})
-		}
-		req.Topics = append(req.Topics, t)
-	}
+	listed := kafkaclient.ListOffsets(ctx, s.client, byTopic(partitions), kafkaclient.Edge{Timestamp: timestamp, Committed: isolation == readCommitted})
 	var failure error
-	for _, shard := range s.client.RequestSharded(ctx, req) {
-		if shard.Err != nil {
-			failure = fmt.Errorf("listing offsets: %w", shard.Err)
-			continue
+	for _, p := range partitions {
+		if offset, err := listed.Of(p.Topic, p.Index); err == nil {
+			offsets[p] = offset
+		} else if failure == nil {
+			failure = fmt.Errorf("listing the offsets of %s: %w", p, err)
 		}
-		for _, t := range shard.Resp.(*kmsg.ListOffsetsResponse).Topics {
-			for _, answer := range t.Partitions {
-				p := connectors.Partition{Topic: t.Topic, Index: answer.Partition}
-				if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
-					failure = fmt.Errorf("listing the offsets of %s: %w", p, err)
-				} else {
-					offsets[p] = answer.Offset
-				}
-			}
-		}
-	}
-	if failure == nil && len(offsets) < len(partitions) {
-		failure = fmt.Errorf("listing offsets: the answer leaves partitions out: %w", kerr.LeaderNotAvailable)
 	}
 	return offsets, failure
 }

@@ -8,7 +8,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"lifeboat/internal/kafkaclient"
 )
@@ -17,38 +17,29 @@ import (
 const Unknown = -1
 
 // ends holds the first and next offset of each partition of some topics.
-type ends struct{ first, next kadm.ListedOffsets }
+type ends struct{ first, next kafkaclient.Offsets }
 
-func listEnds(ctx context.Context, client *kafkaclient.Client, topics []string) (e ends, err error) {
-	if len(topics) == 0 {
-		return e, nil // kadm would take that for all topics
+func listEnds(ctx context.Context, client *kafkaclient.Client, partitions map[string][]int32) (ends, error) {
+	e := ends{
+		kafkaclient.ListOffsets(ctx, client, partitions, kafkaclient.LogStart),
+		kafkaclient.ListOffsets(ctx, client, partitions, kafkaclient.HighWatermark),
 	}
-	if e.first, err = client.Admin.ListStartOffsets(ctx, topics...); whole(err) == nil {
-		e.next, err = client.Admin.ListEndOffsets(ctx, topics...)
-	}
-	if err := whole(err); err != nil {
+	// Kafka's own codes are about some partitions, such as those without a leader.
+	if err := e.next.Err; err != nil && !e.next.Answered() && !errors.As(err, new(*kerr.Error)) {
 		return e, fmt.Errorf("listing offsets: %w", err)
 	}
 	return e, nil
 }
 
-// whole drops an error that leaves other brokers' answers usable.
-func whole(err error) error {
-	if shards, ok := errors.AsType[*kadm.ShardErrors](err); ok && !shards.AllFailed {
-		return nil
-	}
-	return err
-}
-
 func (e ends) of(topic string, partition int32) (first, next int64) {
-	return offsetOf(e.first, topic, partition), offsetOf(e.next, topic, partition)
+	return known(e.first.Of(topic, partition)), known(e.next.Of(topic, partition))
 }
 
-func offsetOf(listed kadm.ListedOffsets, topic string, partition int32) int64 {
-	if o, ok := listed.Lookup(topic, partition); ok && o.Err == nil {
-		return o.Offset
+func known(offset int64, err error) int64 {
+	if err != nil {
+		return Unknown
 	}
-	return Unknown
+	return offset
 }
 
 // explained adds a broker's own words to its error code.

@@ -44,7 +44,9 @@ func Groups(ctx context.Context, client *kafkaclient.Client, patterns connectors
 		return nil, fmt.Errorf("no group matches %q", unmatched[0])
 	}
 	fetched := client.Admin.FetchManyOffsets(ctx, names...)
-	offsets, err := listEnds(ctx, client, fetched.CommittedPartitions().Topics())
+	committed := map[string][]int32{}
+	fetched.CommittedPartitions().EachPartitions(func(topic string, partitions []int32) { committed[topic] = partitions })
+	offsets, err := listEnds(ctx, client, committed)
 	if err != nil {
 		return nil, err
 	}

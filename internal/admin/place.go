@@ -12,8 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-
 	"lifeboat/connectors"
 	"lifeboat/internal/kafkaclient"
 )
@@ -55,19 +53,21 @@ func (*Place) Type() string { return "place" }
 // Resolve finds the place in each of a topic's partitions. A time gives the
 // first record at or after it, or else the end.
 func (p *Place) Resolve(ctx context.Context, client *kafkaclient.Client, topic string, spans map[int32]connectors.Span) (map[int32]int64, error) {
-	var byTime kadm.ListedOffsets
+	var byTime kafkaclient.Offsets
+	indexes := slices.Sorted(maps.Keys(spans))
 	if !p.at.IsZero() {
-		var err error
-		byTime, err = client.Admin.ListOffsetsAfterMilli(ctx, max(p.at.UnixMilli(), 0), topic)
-		if err = cmp.Or(err, byTime.Error()); err != nil {
-			return nil, fmt.Errorf("looking up %s in topic %s: %w", p, topic, err)
-		}
+		byTime = kafkaclient.ListOffsets(ctx, client, map[string][]int32{topic: indexes}, kafkaclient.Edge{Timestamp: max(p.at.UnixMilli(), 0)})
 	}
 	offsets := make(map[int32]int64, len(spans))
-	for _, index := range slices.Sorted(maps.Keys(spans)) {
+	for _, index := range indexes {
 		span, offset := spans[index], p.offset
-		if byTime != nil {
-			offset = offsetOf(byTime, topic, index)
+		if !p.at.IsZero() {
+			var err error
+			if offset, err = byTime.Of(topic, index); err != nil {
+				return nil, fmt.Errorf("looking up %s in %s/%d: %w", p, topic, index, err)
+			} else if offset < 0 {
+				offset = span.End
+			}
 		}
 		offsets[index] = min(max(offset, span.Start), span.End)
 		if p.exact && offsets[index] != offset {

@@ -67,7 +67,13 @@ func Topics(ctx context.Context, client *kafkaclient.Client, patterns connectors
 	if unmatched := patterns.Unmatched(names); len(unmatched) > 0 {
 		return nil, fmt.Errorf("no topic matches %q", unmatched[0])
 	}
-	offsets, err := listEnds(ctx, client, names)
+	partitions := map[string][]int32{}
+	for _, name := range names {
+		for index := range meta.Topics[name].Partitions {
+			partitions[name] = append(partitions[name], int32(index))
+		}
+	}
+	offsets, err := listEnds(ctx, client, partitions)
 	if err != nil {
 		return nil, err
 	}

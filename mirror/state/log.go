@@ -19,7 +19,8 @@ var errNoTopic = fmt.Errorf("the topic does not exist: %w", kerr.UnknownTopicOrP
 // state topic has no records.
 func (s *Store) Refresh(ctx context.Context) error {
 	err := s.talk(ctx, "reading", func() error {
-		end, err := s.end(ctx)
+		// Unlike a fetch, ListOffsets fails while a new leader's high watermark is still behind.
+		end, err := s.edge(ctx, kafkaclient.HighWatermark)
 		for err == nil && s.position() < end {
 			err = s.fetch(ctx)
 		}
@@ -118,25 +119,8 @@ func (s *Store) position() int64 {
 	return s.next
 }
 
-// end asks with ListOffsets because, unlike a fetch, that fails while a new
-// leader's high watermark is still behind.
-func (s *Store) end(ctx context.Context) (int64, error) { return s.listOffset(ctx, -1) }
-
-func (s *Store) listOffset(ctx context.Context, timestamp int64) (int64, error) {
-	partition := kmsg.NewListOffsetsRequestTopicPartition()
-	partition.Timestamp = timestamp
-	req := kmsg.NewPtrListOffsetsRequest()
-	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: connectors.StateTopic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{partition}}}
-	resp, err := s.conn.Request(ctx, req)
-	if err != nil {
-		return 0, err
-	}
-	for _, t := range resp.(*kmsg.ListOffsetsResponse).Topics {
-		for _, p := range t.Partitions {
-			return p.Offset, kerr.ErrorForCode(p.ErrorCode)
-		}
-	}
-	return 0, kerr.UnknownTopicOrPartition
+func (s *Store) edge(ctx context.Context, edge kafkaclient.Edge) (int64, error) {
+	return kafkaclient.ListOffsets(ctx, s.conn, map[string][]int32{connectors.StateTopic: {0}}, edge).Of(connectors.StateTopic, 0)
 }
 
 func (s *Store) fetch(ctx context.Context) error {
@@ -144,7 +128,7 @@ func (s *Store) fetch(ctx context.Context) error {
 	log, err := Fetch(ctx, s.conn, connectors.Partition{Topic: connectors.StateTopic}, s.topicID, from, 4<<20)
 	if errors.Is(err, kerr.OffsetOutOfRange) {
 		// The log start has moved up, as Kafka's cleaner may move it.
-		start, err := s.listOffset(ctx, -2)
+		start, err := s.edge(ctx, kafkaclient.LogStart)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.next = start
