@@ -88,10 +88,11 @@ func (j brokerJob) row(name, unit string, target float64) row {
 }
 
 // warmUp repeats a load until the JVM has compiled it: until two runs in a row
-// have saved under 5% of the CPU time of the best before them, or for half a minute.
+// have saved under 5% of the CPU time of the best before them, or for half a minute
+// and three runs.
 func warmUp(t harness.T, c *harness.Cluster, run load) {
 	best, began := time.Duration(math.MaxInt64), time.Now()
-	for flat := 0; flat < 2 && time.Since(began) < 30*time.Second; {
+	for done, flat := 0, 0; flat < 2 && (done < 3 || time.Since(began) < 30*time.Second); done++ {
 		cpu := run(t, c, false).CPU
 		if flat++; cpu < best/100*95 {
 			flat = 0
