@@ -4,7 +4,6 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math"
 	"strconv"
 	"unicode/utf8"
@@ -14,20 +13,18 @@ import (
 	"lifeboat/internal/jsonscan"
 )
 
-// longestJSON bounds a record's JSON. Some Avro values take no bytes at all, so its input does not.
-const longestJSON = 32 << 20
-
 var errCutShort = errors.New("it is cut short, or was written with another schema")
 
 // An avroReader turns Avro into JSON. After its first error it reads only zeros.
 type avroReader struct {
 	in, out []byte
 	depth   int
+	items   int64 // that may yet come, since some take no bytes
 	err     error
 }
 
 func (c *avroCodec) toJSON(data []byte) ([]byte, error) {
-	r := avroReader{in: data, out: make([]byte, 0, 2*len(data)+32)}
+	r := avroReader{in: data, out: make([]byte, 0, 3*len(data)+32), items: int64(len(data)) + 1000}
 	if r.value(c.schema); r.err == nil && len(r.in) > 0 {
 		return nil, errors.New("bytes are left after its last field, so it was written with another schema")
 	}
@@ -77,7 +74,7 @@ func (r *avroReader) value(schema avro.Schema) {
 	if r.depth++; r.depth > deepestAvro {
 		r.fail(errTooDeep)
 	} else if len(r.out) > longestJSON {
-		r.fail(fmt.Errorf("its JSON is longer than %d MiB", longestJSON>>20))
+		r.fail(errLongJSON)
 	}
 	if r.err == nil {
 		r.composite(resolved(schema))
@@ -95,7 +92,7 @@ func (r *avroReader) composite(schema avro.Schema) {
 			r.value(field.Type())
 			r.out = append(r.out, ',')
 		}
-		r.end('}')
+		r.out = closeList(r.out, '}')
 	case *avro.ArraySchema:
 		r.blocks('[', ']', s.Items())
 	case *avro.MapSchema:
@@ -113,20 +110,15 @@ func (r *avroReader) composite(schema avro.Schema) {
 	}
 }
 
-// end closes a list whose every item is followed by a comma.
-func (r *avroReader) end(closer byte) {
-	if last := len(r.out) - 1; last >= 0 && r.out[last] == ',' {
-		r.out = r.out[:last]
-	}
-	r.out = append(r.out, closer)
-}
-
 func (r *avroReader) blocks(opener, closer byte, items avro.Schema) {
 	r.out = append(r.out, opener)
 	for count := r.long(); count != 0; count = r.long() {
 		if count < 0 {
 			count = -count
 			r.long() // the block's size
+		}
+		if r.items -= min(count, r.items+1); count < 0 || r.items < 0 {
+			r.fail(errCutShort)
 		}
 		for ; count > 0 && r.err == nil; count-- {
 			if opener == '{' {
@@ -137,7 +129,7 @@ func (r *avroReader) blocks(opener, closer byte, items avro.Schema) {
 			r.out = append(r.out, ',')
 		}
 	}
-	r.end(closer)
+	r.out = closeList(r.out, closer)
 }
 
 func (r *avroReader) union(s *avro.UnionSchema) {
@@ -170,30 +162,15 @@ func (r *avroReader) primitive(s avro.Schema) {
 			r.fail(errCutShort)
 		}
 	case avro.Float:
-		r.float(float64(math.Float32frombits(binary.LittleEndian.Uint32(r.take(4)))), 32)
+		r.out = appendFloat(r.out, float64(math.Float32frombits(binary.LittleEndian.Uint32(r.take(4)))), 32)
 	case avro.Double:
-		r.float(math.Float64frombits(binary.LittleEndian.Uint64(r.take(8))), 64)
+		r.out = appendFloat(r.out, math.Float64frombits(binary.LittleEndian.Uint64(r.take(8))), 64)
 	case avro.String:
 		r.text()
 	case avro.Bytes:
 		r.bytes(s, r.take(r.long()))
 	default:
 		r.out = append(r.out, "null"...)
-	}
-}
-
-func (r *avroReader) float(f float64, bits int) {
-	switch size := math.Abs(f); {
-	case math.IsNaN(f):
-		r.name("NaN")
-	case math.IsInf(f, 1):
-		r.name("Infinity")
-	case math.IsInf(f, -1):
-		r.name("-Infinity")
-	case size == 0 || size >= 1e-6 && size < 1e21:
-		r.out = strconv.AppendFloat(r.out, f, 'f', -1, bits)
-	default:
-		r.out = strconv.AppendFloat(r.out, f, 'e', -1, bits)
 	}
 }
 

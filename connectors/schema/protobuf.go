@@ -3,7 +3,6 @@ package schema
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,10 +13,7 @@ import (
 
 	"github.com/bufbuild/protocompile"
 	"github.com/bufbuild/protocompile/linker"
-	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/dynamicpb"
 )
 
 const deepestMessage = 100
@@ -26,6 +22,7 @@ type protoSchema struct {
 	file          linker.File
 	types         linker.Resolver
 	ignoreUnknown bool
+	plans         map[protoreflect.FullName]*plan
 }
 
 func compileProto(s source, ignoreUnknown bool) (compiled, error) {
@@ -34,7 +31,19 @@ func compileProto(s source, ignoreUnknown bool) (compiled, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &protoSchema{files[0], linker.ResolverFromFile(files[0]), ignoreUnknown}, nil
+	schema := &protoSchema{files[0], linker.ResolverFromFile(files[0]), ignoreUnknown, map[protoreflect.FullName]*plan{}}
+	for _, m := range nested(files[0].Messages()) {
+		planFor(m, schema.plans)
+	}
+	return schema, nil
+}
+
+// nested returns messages together with those declared in them.
+func nested(list protoreflect.MessageDescriptors) (all []protoreflect.MessageDescriptor) {
+	for i := range list.Len() {
+		all = append(append(all, list.Get(i)), nested(list.Get(i).Messages())...)
+	}
+	return all
 }
 
 // find reads files only for a schema that is itself a file.
@@ -54,18 +63,12 @@ func (s source) find(name string) (found protocompile.SearchResult, err error) {
 func (s *protoSchema) byName(name string) (codec, []int, error) {
 	var names []string
 	var found []protoreflect.MessageDescriptor
-	var walk func(protoreflect.MessageDescriptors)
-	walk = func(list protoreflect.MessageDescriptors) {
-		for i := range list.Len() {
-			if m := list.Get(i); !m.IsMapEntry() {
-				if names = append(names, string(m.FullName())); string(m.FullName()) == name || string(m.Name()) == name || name == "" && m.Parent() == m.ParentFile() {
-					found = append(found, m)
-				}
-				walk(m.Messages())
-			}
+	for _, m := range slices.DeleteFunc(nested(s.file.Messages()), protoreflect.MessageDescriptor.IsMapEntry) {
+		if names = append(names, string(m.FullName())); string(m.FullName()) == name || string(m.Name()) == name || name == "" && m.Parent() == m.ParentFile() {
+			found = append(found, m)
 		}
 	}
-	if walk(s.file.Messages()); len(found) != 1 {
+	if len(found) != 1 {
 		return nil, nil, fmt.Errorf("set message to one of: %s", strings.Join(names, ", "))
 	}
 	var indexes []int
@@ -73,7 +76,7 @@ func (s *protoSchema) byName(name string) (codec, []int, error) {
 		indexes = append(indexes, d.Index())
 	}
 	slices.Reverse(indexes)
-	return protoCodec{s, found[0]}, indexes, nil
+	return s.codec(found[0]), indexes, nil
 }
 
 func (s *protoSchema) byPrefix(data []byte) (codec, []byte, error) {
@@ -90,58 +93,47 @@ func (s *protoSchema) byPrefix(data []byte) (codec, []byte, error) {
 		message = list.Get(i)
 		list = message.Messages()
 	}
-	return protoCodec{s, message}, data, nil
+	return s.codec(message), data, nil
 }
 
+// A protoCodec converts usual records directly, and leaves the others, and every
+// refusal but that of size, to the library. The result is the same either way.
 type protoCodec struct {
 	*protoSchema
-	message protoreflect.MessageDescriptor
+	plan *plan
+}
+
+func (s *protoSchema) codec(m protoreflect.MessageDescriptor) protoCodec {
+	return protoCodec{s, s.plans[m.FullName()]}
 }
 
 func (c protoCodec) toJSON(data []byte) ([]byte, error) {
-	m := dynamicpb.NewMessage(c.message)
-	if err := (proto.UnmarshalOptions{Resolver: c.types, RecursionLimit: deepestMessage}).Unmarshal(data, m); err != nil {
-		return nil, err
+	text, err := c.directToJSON(data)
+	if err == nil || errors.Is(err, errManyValues) || errors.Is(err, errLongJSON) {
+		return text, err
 	}
-	if !c.ignoreUnknown && hasUnknown(m) {
-		return nil, errors.New("it has fields that the schema lacks; use the schema that it was written with, or set ignore_unknown")
-	}
-	text, err := protojson.MarshalOptions{Resolver: c.types, UseProtoNames: true, EmitDefaultValues: true}.Marshal(m)
-	if err != nil {
-		return nil, err
-	}
-	// protojson varies its spacing from build to build, and a copy that resumes must not.
-	compact := bytes.NewBuffer(make([]byte, 0, len(text)))
-	err = json.Compact(compact, text)
-	return compact.Bytes(), err
-}
-
-func hasUnknown(m protoreflect.Message) bool {
-	found := len(m.GetUnknown()) > 0
-	m.Range(func(field protoreflect.FieldDescriptor, v protoreflect.Value) bool {
-		switch {
-		case field.Message() == nil || field.IsMap() && field.MapValue().Message() == nil:
-		case field.IsMap():
-			v.Map().Range(func(_ protoreflect.MapKey, item protoreflect.Value) bool {
-				found = found || hasUnknown(item.Message())
-				return !found
-			})
-		case field.IsList():
-			for i := 0; i < v.List().Len() && !found; i++ {
-				found = hasUnknown(v.List().Get(i).Message())
-			}
-		default:
-			found = found || hasUnknown(v.Message())
-		}
-		return !found
-	})
-	return found
+	return c.libraryToJSON(nil, c.plan, data)
 }
 
 func (c protoCodec) fromJSON(dst, text []byte) ([]byte, error) {
-	m := dynamicpb.NewMessage(c.message)
-	if err := (protojson.UnmarshalOptions{Resolver: c.types, DiscardUnknown: c.ignoreUnknown, RecursionLimit: deepestMessage}).Unmarshal(text, m); err != nil {
+	data, err := c.directFromJSON(dst, text)
+	if err == nil || errors.Is(err, errManyValues) {
+		return data, err
+	}
+	return c.libraryFromJSON(dst, c.plan, text)
+}
+
+func (c protoCodec) directToJSON(data []byte) ([]byte, error) {
+	r := protoReader{protoSchema: c.protoSchema, out: make([]byte, 0, 2*len(data)+32), found: make([]wireValue, 0, 16)}
+	err := r.message(c.plan, data, 0)
+	return r.out, err
+}
+
+func (c protoCodec) directFromJSON(dst, text []byte) ([]byte, error) {
+	w := protoWriter{protoSchema: c.protoSchema, out: dst, spans: make([]span, 0, 16)}
+	w.in.Reset(text)
+	if err := w.message(c.plan, 0); err != nil {
 		return nil, err
 	}
-	return proto.MarshalOptions{Deterministic: true}.MarshalAppend(dst, m)
+	return w.out, w.in.End()
 }

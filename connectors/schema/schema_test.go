@@ -72,6 +72,7 @@ func TestAvroBothWays(t *testing.T) {
 		{`{"type":"map","values":{"type":"enum","name":"e","symbols":["A","B"]}}`, `{"k":"B"}`, "02026b0200", ""},
 		{`["null","int","long"]`, `{"long":1}`, "0402", ""},
 		{`["null","int","string"]`, `"a"`, "040261", `{"string":"a"}`},
+		{list, `{"next":null,"v":2}`, "0400", `{"v":2,"next":null}`},
 		{list, `{"next":{"v":1}}`, "0e020200", `{"v":7,"next":{"v":1,"next":null}}`},
 	} {
 		codec := mustAvro(t, c.schema)
@@ -95,6 +96,8 @@ func TestAvroRefusesWhatItWouldChange(t *testing.T) {
 		{`"int"`, `2147483648`, "want int"},
 		{`"long"`, `1.5`, "want long"},
 		{list, `{"v":1,"extra":2}`, `no field "extra"`},
+		{list, `{"v":1,"v":2}`, `field "v" twice`},
+		{list, `{"v":1} x`, "invalid JSON"},
 		{list, `{"next":{"v":"x"}}`, "next: v: want int"},
 		{`{"type":"record","name":"r","fields":[{"name":"a","type":"int"}]}`, `{}`, "a: it is missing"},
 	} {
