@@ -7,7 +7,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"lifeboat/connectors"
@@ -70,6 +72,7 @@ type sink struct {
 
 	process *process
 	answers chan answer
+	given   atomic.Int64        // the records in held
 	held    []*connectors.Chunk // the program may yet reject their records
 }
 
@@ -88,7 +91,7 @@ func (s *sink) Open(ctx context.Context) (connectors.Positions, error) {
 		return nil, err
 	}
 	s.process, s.answers = p, make(chan answer, 1)
-	go listen(p, s.answers)
+	go listen(p, &s.given, s.answers)
 	start, err := json.Marshal(notice{Type: "start", Version: protocolVersion, Pipeline: s.env.Pipeline})
 	if err != nil {
 		return nil, err
@@ -97,19 +100,29 @@ func (s *sink) Open(ctx context.Context) (connectors.Positions, error) {
 }
 
 // listen keeps reading, so that a program is never stuck writing while the sink is too.
-func listen(p *process, answers chan<- answer) {
+func listen(p *process, given *atomic.Int64, answers chan<- answer) {
 	defer close(answers)
 	next := answer{rejected: map[address]string{}}
-	for m := new(connectors.Message); next.err == nil && p.lines.Next(m) == nil; {
+	for m := new(connectors.Message); next.err == nil; {
 		var r reply
+		unread := p.lines.Next(m)
+		if errors.Is(unread, io.EOF) || errors.Is(unread, os.ErrClosed) {
+			return
+		}
 		switch err := json.Unmarshal(m.Value, &r); {
+		case unread != nil:
+			next.err = fmt.Errorf("read from the program %s: %w", p.name, unread)
 		case len(bytes.TrimSpace(m.Value)) == 0:
 			continue
+		case err == nil && r.Type == "reject" && int64(len(next.rejected)) > given.Load():
+			next.err = p.broken(m.Offset, errors.New("it rejects more records than it was given since the last flush"))
 		case err == nil && r.Type == "reject":
-			next.rejected[address{r.Topic, r.Partition, r.Offset}] = cmp.Or(r.Error, "the program rejected it")
+			next.rejected[address{r.Topic, r.Partition, r.Offset}] = fmt.Sprintf("%.1000s", cmp.Or(r.Error, "the program rejected it"))
 			continue
 		case err != nil || r.Type != "flushed":
 			next.err = p.broken(m.Offset, errors.New(`want {"type":"flushed"} or {"type":"reject",...}; print anything else to standard error`))
+		}
+		if next.err != nil {
 			go p.stop()
 		}
 		select {
@@ -124,6 +137,7 @@ func listen(p *process, answers chan<- answer) {
 func (s *sink) Write(ctx context.Context, c *connectors.Chunk) error {
 	const enough = 64 << 10
 	s.held, s.lines = append(s.held, c), s.lines[:0]
+	s.given.Add(c.Count())
 	err := s.reader.Each(c, func(r *connectors.Record) (err error) {
 		if s.lines = append(format.AppendRecord(s.lines, r), '\n'); len(s.lines) >= enough {
 			err, s.lines = s.send(ctx, s.lines), s.lines[:0]
@@ -213,6 +227,7 @@ func (s *sink) release() {
 		c.Release()
 	}
 	s.held = nil
+	s.given.Store(0)
 }
 
 func (s *sink) Close() error {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -40,7 +41,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for _, c := range []struct{ name, text, want string }{
 		{"a.log", "\uFEFFone\r\n\r\ntwo", "1:one|2:|3:two"},
 		{"a.log", "\xff\xfeo\x00", "fatal the text is UTF-16; save it as UTF-8"},
-		{"a.JSONL", "{\"n\":1.10}\r\n \r\nnull\n{oops\n2", `1:{"n":1.10}|3:tombstone|bad line 4: invalid JSON: want a string at byte 1|5:2`},
+		{"a.JSONL", "{\"n\":1.10}\r\n \r\nnull\n{oops\n2", `1:{"n":1.10}|3:tombstone|bad line 4: invalid JSON at byte 1: invalid character 'o' at start of string (expecting '"')|5:2`},
 		{"a.csv", "\uFEFF\"id\", note,\r\n\r\n1,\"a,\"\"b\"\"\nc\",\r\n,,\r\n2,5\" pipe,", `3:{"id":"1","note":"a,\"b\"\nc"}|6:{"id":"2","note":"5\" pipe"}`},
 		{"a.tsv.gz", "a\tb\n1,2\t3\n", `2:{"a":"1,2","b":"3"}`},
 		{"a.csv", "a;b\n1;2\n", `fatal line 1: the header has no commas; set delimiter: ";"`},
@@ -134,6 +135,54 @@ func TestValuesAreWrittenOrRefused(t *testing.T) {
 			t.Errorf("%q as %s gives %q, %v", c.value, c.config.Format, got, err)
 		}
 	}
+}
+
+// An endless text repeats a pattern after its start.
+type endless struct{ start, pattern string }
+
+func (e *endless) Read(p []byte) (n int, _ error) {
+	n = copy(p, e.start)
+	e.start = e.start[n:]
+	return n + copy(p[n:], strings.Repeat(e.pattern, min(len(p)-n, 4<<10)/len(e.pattern)+1)), nil
+}
+
+func TestBombsAreRefusedInLittleMemory(t *testing.T) {
+	for _, c := range []struct {
+		name string
+		in   io.Reader
+		want string
+	}{
+		{"a.txt", &endless{"", "x"}, "longer than the limit"},
+		{"a.csv", &endless{"a\n\"", "x\n"}, "never closed"},
+		{"a.txt.gz", repeated(t, "a.gz", "x"), "longer than the limit"},
+		{"a.txt.zst", repeated(t, "a.zst", "x"), "longer than the limit"},
+		{"a.txt.zst", strings.NewReader("\x28\xb5\x2f\xfd\x00\xa8\x09\x00\x00x"), "window size"},
+		{"a.csv", strings.NewReader("a\n" + strings.Repeat(",", 8<<20)), "more than 16384 cells"},
+		{"a.csv", strings.NewReader(strings.Repeat("a", 1<<20) + "\n1\n"), "header"},
+		{"a.jsonl", strings.NewReader(strings.Repeat("[", 8<<20)), "max depth"},
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		text, err := Decompress(c.name, c.in)
+		if err == nil {
+			err = NewDecoder(Config{}.For(c.name), text, Place{}).Next(new(connectors.Message))
+		}
+		runtime.ReadMemStats(&after)
+		if spent := (after.TotalAlloc - before.TotalAlloc) >> 20; !strings.Contains(fmt.Sprint(err), c.want) || spent > 96 {
+			t.Errorf("%s gives %.200v after allocating %d MiB, want %q", c.name, err, spent, c.want)
+		}
+	}
+}
+
+// repeated returns a thousand megabytes of a pattern, compressed.
+func repeated(t *testing.T, name, pattern string) io.Reader {
+	var member strings.Builder
+	compressor, _ := NewCompressor(name)
+	compressor.Reset(&member)
+	if _, err := io.WriteString(compressor, strings.Repeat(pattern, 1<<20)); errors.Join(err, compressor.Close()) != nil {
+		t.Fatal(err)
+	}
+	return strings.NewReader(strings.Repeat(member.String(), 1000))
 }
 
 func FuzzDecoder(f *testing.F) {

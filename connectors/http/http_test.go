@@ -111,6 +111,31 @@ func TestRetryAfter(t *testing.T) {
 	}
 }
 
+func TestARequestThatWouldSwellIsRefused(t *testing.T) {
+	var config SourceConfig
+	config.Defaults()
+	from, err := NewSource(config, newEnv(false))
+	must(t, err)
+	for header, want := range map[string]int{config.KeyHeader: http.StatusRequestEntityTooLarge, "Content-Encoding": http.StatusUnsupportedMediaType} {
+		req, answer := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(strings.Repeat("1\n", mostLines))), httptest.NewRecorder()
+		req.Header.Set("Content-Type", linesType)
+		req.Header.Set(header, strings.Repeat("k", 30_000))
+		if from.(*source).ServeHTTP(answer, req); answer.Code != want {
+			t.Errorf("with %s the answer is %d", header, answer.Code)
+		}
+	}
+}
+
+func TestACertificateThatIsNotTrustedIsNotRetried(t *testing.T) {
+	server := httptest.NewTLSServer(http.NotFoundHandler())
+	defer server.Close()
+	p := sending(t, nil)
+	p.Sink.(*sink).config.URL = server.URL
+	if err := p.Run(t.Context()); err == nil || connectors.IsRetriable(err) || !strings.Contains(err.Error(), "ca_file") {
+		t.Errorf("the run ends with %v", err)
+	}
+}
+
 func TestTheWebhooksAnswers(t *testing.T) {
 	env := newEnv(false)
 	var config SourceConfig
