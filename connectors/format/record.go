@@ -45,12 +45,12 @@ func AppendRecord(dst []byte, r *connectors.Record) []byte {
 
 // embeds reports whether a value would be read back from within the object as the same bytes.
 func embeds(value []byte) bool {
-	var s jsonscan.Scanner
-	s.Reset(value)
-	raw, err := s.Raw()
+	if kind := jsonscan.KindOf(value); kind == jsonscan.Invalid || kind == jsonscan.Null || len(bytes.TrimSpace(value)) < len(value) ||
+		bytes.IndexByte(value, '\n') >= 0 || bytes.IndexByte(value, '\r') >= 0 || jsonscan.Check(value) != nil {
+		return false
+	}
 	shallow := len(value) < 2*jsonscan.MaxDepth || bytes.Count(value, []byte("["))+bytes.Count(value, []byte("{")) < jsonscan.MaxDepth
-	return err == nil && len(raw) == len(value) && value[0] != 'n' && bytes.IndexByte(value, '\n') < 0 && bytes.IndexByte(value, '\r') < 0 &&
-		(shallow || jsonscan.Check(fmt.Appendf(nil, "[%s]", value)) == nil)
+	return shallow || jsonscan.Check(fmt.Appendf(nil, "[%s]", value)) == nil
 }
 
 func appendBytes(dst []byte, name, textSuffix string, b []byte) []byte {

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
+	"fmt"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -26,7 +27,7 @@ func fromJSON(t *dataType, value []byte) ([]byte, error) {
 	case t.isJSON():
 		return value, nil
 	case kind == jsonscan.Array && t.element != nil:
-		return appendArrayLiteral(nil, t.element, value)
+		return appendArrayLiteral(nil, t.element, value, 1)
 	case kind != jsonscan.String && t.oid == pgtype.ByteaOID:
 		return nil, errNotBase64
 	case kind != jsonscan.String:
@@ -64,11 +65,15 @@ func fromBytes(t *dataType, raw []byte) ([]byte, error) {
 	return raw, nil
 }
 
-func appendArrayLiteral(dst []byte, element *dataType, array []byte) ([]byte, error) {
+func appendArrayLiteral(dst []byte, element *dataType, array []byte, dimension int) ([]byte, error) {
+	const mostDimensions = 6
+	if dimension > mostDimensions {
+		return nil, fmt.Errorf("an array in Postgres has at most %d dimensions", mostDimensions)
+	}
 	dst = append(dst, '{')
 	err := jsonscan.Elements(array, func(value []byte) (err error) {
 		if jsonscan.KindOf(value) == jsonscan.Array && !element.isJSON() {
-			dst, err = appendArrayLiteral(dst, element, value)
+			dst, err = appendArrayLiteral(dst, element, value, dimension+1)
 		} else {
 			value, err = fromJSON(element, value)
 			dst = appendElement(dst, value)

@@ -10,8 +10,7 @@ import (
 	"github.com/hamba/avro/v2"
 )
 
-// An avroCodec converts directly between Avro's bytes and JSON text. The
-// library's own route, through Go values, would round decimals and reorder fields.
+// An avroCodec converts directly between Avro's bytes and JSON text.
 type avroCodec struct {
 	schema        avro.Schema
 	ignoreUnknown bool

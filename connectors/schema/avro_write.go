@@ -14,7 +14,7 @@ import (
 // An avroWriter turns JSON into Avro, in one pass where fields come in the schema's order.
 type avroWriter struct {
 	*avroCodec
-	in    jsonscan.Scanner
+	in    *jsonscan.Scanner
 	out   []byte
 	depth int
 	spare int // bytes that may yet be read again to find the branches of unions
@@ -34,11 +34,10 @@ func (c *avroCodec) fromJSON(dst, text []byte) ([]byte, error) {
 func (w *avroWriter) whole(schema avro.Schema, text []byte) error {
 	outer := w.in
 	defer func() { w.in = outer }()
-	w.in.Reset(text)
-	if err := w.value(schema); err != nil {
-		return err
-	}
-	return w.in.End()
+	return jsonscan.Scan(text, func(in *jsonscan.Scanner) error {
+		w.in = in
+		return w.value(schema)
+	})
 }
 
 func (w *avroWriter) long(n int) { w.out = binary.AppendVarint(w.out, int64(n)) }

@@ -83,10 +83,9 @@ func hasUnknown(m protoreflect.Message) bool {
 }
 
 func (s *protoSchema) libraryFromJSON(dst []byte, p *plan, text []byte) ([]byte, error) {
-	if len(text) > 2*mostValues {
-		var in jsonscan.Scanner
-		if in.Reset(text); countJSON(&in) > mostValues {
-			return nil, errManyValues
+	if left := mostValues; len(text) > 2*left {
+		if err := jsonscan.Scan(text, func(in *jsonscan.Scanner) error { return countJSON(in, &left) }); err != nil {
+			return nil, err
 		}
 	}
 	m := dynamicpb.NewMessage(p.message)
@@ -96,19 +95,17 @@ func (s *protoSchema) libraryFromJSON(dst []byte, p *plan, text []byte) ([]byte,
 	return proto.MarshalOptions{Deterministic: true}.MarshalAppend(dst, m)
 }
 
-// countJSON passes a value and counts those in it, as far as it can be read.
-func countJSON(in *jsonscan.Scanner) (count int) {
-	within := func() error {
-		count += countJSON(in)
-		return nil
+// countJSON passes a value, and takes those in it from left.
+func countJSON(in *jsonscan.Scanner, left *int) error {
+	if *left--; *left < 0 {
+		return errManyValues
 	}
 	switch in.Peek() {
 	case jsonscan.Object:
-		_ = in.Object(func([]byte) error { return within() })
+		return in.Object(func([]byte) error { return countJSON(in, left) })
 	case jsonscan.Array:
-		_ = in.Array(within)
+		return in.Array(func() error { return countJSON(in, left) })
 	default:
-		_ = in.Skip()
+		return in.Skip()
 	}
-	return count + 1
 }

@@ -17,7 +17,7 @@ import (
 // A protoWriter turns JSON into the Protobuf that the library would.
 type protoWriter struct {
 	*protoSchema
-	in    jsonscan.Scanner
+	in    *jsonscan.Scanner
 	out   []byte
 	spans []span // of the objects being read, the innermost last
 }
@@ -177,10 +177,10 @@ func (f *planned) parseNumber(raw []byte) (uint64, error) {
 			return uint64(value.Number()), nil
 		}
 		return 0, errUnusual
-	case kind == jsonscan.String:
+	case kind == jsonscan.String && jsonscan.Check(raw[1:len(raw)-1]) == nil:
 		raw = raw[1 : len(raw)-1]
 	}
-	if f.kind == protoreflect.BoolKind || jsonscan.KindOf(raw) != jsonscan.Number || jsonscan.Check(raw) != nil {
+	if f.kind == protoreflect.BoolKind || jsonscan.KindOf(raw) != jsonscan.Number {
 		return 0, errUnusual
 	}
 	return parseBits(f.kind, raw)

@@ -14,6 +14,8 @@ import (
 	"github.com/bufbuild/protocompile"
 	"github.com/bufbuild/protocompile/linker"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"lifeboat/internal/jsonscan"
 )
 
 const deepestMessage = 100
@@ -97,7 +99,8 @@ func (s *protoSchema) byPrefix(data []byte) (codec, []byte, error) {
 }
 
 // A protoCodec converts usual records directly, and leaves the others, and every
-// refusal but that of size, to the library. The result is the same either way.
+// refusal but that of size, to the library. The result is the same either way, and
+// the library, which builds a dynamic message first, takes several times as long.
 type protoCodec struct {
 	*protoSchema
 	plan *plan
@@ -131,9 +134,9 @@ func (c protoCodec) directToJSON(data []byte) ([]byte, error) {
 
 func (c protoCodec) directFromJSON(dst, text []byte) ([]byte, error) {
 	w := protoWriter{protoSchema: c.protoSchema, out: dst, spans: make([]span, 0, 16)}
-	w.in.Reset(text)
-	if err := w.message(c.plan, 0); err != nil {
-		return nil, err
-	}
-	return w.out, w.in.End()
+	err := jsonscan.Scan(text, func(in *jsonscan.Scanner) error {
+		w.in = in
+		return w.message(c.plan, 0)
+	})
+	return w.out, err
 }

@@ -4,6 +4,11 @@
 // A conversion is exact or it is an error: no integer or decimal is rounded and
 // no field is passed over, unless the config says that it may be. A tombstone
 // stays a tombstone.
+//
+// The libraries parse the schemas, but records are converted here. On the
+// benchmark's orders, hamba/avro by way of Go values and encoding/json took
+// about seven times the CPU, and rounds decimals and reorders fields besides;
+// protojson with dynamicpb took about seven times too.
 package schema
 
 import (

@@ -115,10 +115,14 @@ func (r *reading) descend(v []byte, steps []string) []byte {
 	return v
 }
 
-func (r *reading) decode(v []byte) any {
-	var s jsonscan.Scanner
-	s.Reset(v)
-	return r.next(&s)
+func (r *reading) decode(v []byte) (decoded any) {
+	if v != nil {
+		r.fail(jsonscan.Scan(v, func(s *jsonscan.Scanner) error {
+			decoded = r.next(s)
+			return r.err
+		}))
+	}
+	return decoded
 }
 
 func (r *reading) next(s *jsonscan.Scanner) any {
@@ -141,16 +145,15 @@ func (r *reading) next(s *jsonscan.Scanner) any {
 			return r.err
 		}))
 		return members
-	case jsonscan.Invalid: // the field is missing
-		return nil
-	}
-	switch raw, _ := s.Raw(); raw[0] {
-	case 't', 'f':
-		return raw[0] == 't'
-	case 'n':
-		return nil
-	default:
+	case jsonscan.Number:
+		raw, _ := s.Raw()
 		return r.number(raw)
+	case jsonscan.Bool:
+		raw, _ := s.Raw()
+		return string(raw) == "true"
+	default:
+		r.fail(s.Skip())
+		return nil
 	}
 }
 

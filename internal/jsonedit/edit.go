@@ -43,59 +43,63 @@ type Change func(dst, old []byte) []byte
 // Edit applies change to every field that the path matches, repeated keys
 // included. If there is none it returns doc itself.
 func Edit(doc []byte, path Path, change Change) (edited []byte, matched bool, err error) {
-	e := editor{change: change}
-	out, err := e.run(doc, path)
-	if err != nil || !e.matched {
+	e := editor{change: change, out: room(doc)}
+	if err := e.run(doc, path.text); err != nil || !e.matched {
 		return doc, false, err
 	}
-	return out, true, nil
+	return e.out, true, nil
 }
 
 // Set gives a field the JSON value raw, and makes the objects on the way to it.
 func Set(doc []byte, path Path, raw []byte) ([]byte, error) {
-	e := editor{create: true, change: func(dst, _ []byte) []byte { return append(dst, raw...) }}
-	out, err := e.run(doc, path)
+	e := editor{create: true, out: room(doc), change: func(dst, _ []byte) []byte { return append(dst, raw...) }}
+	err := e.run(doc, path.text)
 	if err == nil && e.blocked {
 		err = fmt.Errorf("%s cannot be set, as what would hold it is not an object", path)
 	}
-	return out, err
+	return e.out, err
 }
 
 // Leaves returns a change that keeps the shape of objects and arrays and applies leaf to all else.
 func Leaves(leaf Change) Change {
-	var change Change
-	change = func(dst, old []byte) []byte {
+	return func(dst, old []byte) []byte {
 		if kind := jsonscan.KindOf(old); kind != jsonscan.Object && kind != jsonscan.Array {
 			return leaf(dst, old)
 		}
-		e := editor{change: change, out: dst}
-		e.in.Reset(old)
-		_ = e.value("*") // old has been scanned already
+		e := editor{change: leaf, out: dst, throughout: true}
+		if e.run(old, "*") != nil { // it has a name that cannot be read, and must not stay as it is
+			return append(dst, "null"...)
+		}
 		return e.out
 	}
-	return change
 }
 
 type editor struct {
-	in               jsonscan.Scanner
+	in               *jsonscan.Scanner
 	out              []byte
 	change           Change
 	create           bool
+	throughout       bool // every leaf matches
 	matched, blocked bool
 }
 
-func (e *editor) run(doc []byte, path Path) ([]byte, error) {
-	const roomToGrow = 64
-	e.in.Reset(doc)
-	e.out = make([]byte, 0, len(doc)+roomToGrow)
-	if err := e.value(path.text); err != nil {
-		return nil, err
-	}
-	return e.out, e.in.End()
+func room(doc []byte) []byte {
+	const toGrow = 64
+	return make([]byte, 0, len(doc)+toGrow)
+}
+
+func (e *editor) run(doc []byte, path string) error {
+	return jsonscan.Scan(doc, func(in *jsonscan.Scanner) error {
+		e.in = in
+		return e.value(path)
+	})
 }
 
 func (e *editor) value(path string) error {
 	kind := e.in.Peek()
+	if e.throughout && (kind == jsonscan.Array || kind == jsonscan.Object) {
+		path = "*"
+	}
 	switch {
 	case path != "" && kind == jsonscan.Array:
 		return e.array(path)

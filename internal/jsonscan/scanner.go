@@ -1,4 +1,5 @@
-// Package jsonscan walks JSON in place, without building values.
+// Package jsonscan walks JSON in place, without building values. The parsing is
+// that of jsontext, the token layer of encoding/json/v2.
 //
 // Numbers stay the text that they were written as, so nothing is rounded. All
 // that a [Scanner] passes over is checked against RFC 8259, UTF-8 included.
@@ -6,15 +7,21 @@
 package jsonscan
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
-// MaxDepth is how deeply objects and arrays may nest.
-const MaxDepth = 200
+// MaxDepth is how deeply jsontext lets objects and arrays nest.
+const MaxDepth = 10_000
 
 // ErrInvalid is wrapped by every error about text that is not the JSON expected.
-// Such errors name a position, and never quote the text.
+// Such errors name a position, and quote no more than the character there.
 var ErrInvalid = errors.New("invalid JSON")
 
 // A Kind is the type of a JSON value.
@@ -37,61 +44,70 @@ var kinds = [256]Kind{
 }
 
 // KindOf tells the kind of a value from its first character.
-func KindOf(value []byte) Kind { return (&Scanner{data: value}).Peek() }
-
-// A Scanner reads one value after another from a text.
-type Scanner struct {
-	data       []byte
-	pos, depth int
-}
-
-// Reset makes the scanner start on data.
-func (s *Scanner) Reset(data []byte) { *s = Scanner{data: data} }
-
-func (s *Scanner) want(what string) error {
-	return fmt.Errorf("%w: want %s at byte %d", ErrInvalid, what, s.pos)
-}
-
-// next passes white space and returns the byte after it, or 0 at the end.
-func (s *Scanner) next() byte {
-	for ; s.pos < len(s.data); s.pos++ {
-		if c := s.data[s.pos]; c > ' ' || c != ' ' && c != '\n' && c != '\r' && c != '\t' {
-			return c
+func KindOf(value []byte) Kind {
+	for _, c := range value {
+		if c != ' ' && c != '\n' && c != '\r' && c != '\t' {
+			return kinds[c]
 		}
 	}
-	return 0
+	return Invalid
 }
 
-// Peek returns the kind of the next value.
-func (s *Scanner) Peek() Kind { return kinds[s.next()] }
+// A Scanner reads the parts of one value in turn.
+type Scanner struct {
+	data    []byte
+	in      bytes.Buffer // which the decoder reads without a copy
+	decoder jsontext.Decoder
+}
 
-// End reports anything but white space that is left.
-func (s *Scanner) End() error {
-	if s.next(); s.pos < len(s.data) {
+var (
+	scanners = sync.Pool{New: func() any { return new(Scanner) }}
+	// Repeated names and halves of surrogate pairs are JSON, and only matter to those who read them.
+	lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
+)
+
+// Scan has read pass the one value that data must hold.
+func Scan(data []byte, read func(*Scanner) error) error {
+	if !utf8.Valid(data) {
+		return fmt.Errorf("%w: it is not UTF-8", ErrInvalid)
+	}
+	s := scanners.Get().(*Scanner)
+	defer scanners.Put(s)
+	s.data, s.in = data, *bytes.NewBuffer(data)
+	s.decoder.Reset(&s.in, lenient...)
+	if err := read(s); err != nil {
+		return err
+	}
+	if len(bytes.TrimLeft(data[s.decoder.InputOffset():], " \n\r\t")) > 0 {
 		return s.want("the end")
 	}
 	return nil
 }
 
-// Raw passes the next value and returns it as written.
-func (s *Scanner) Raw() (raw []byte, err error) {
-	kind := s.Peek()
-	start := s.pos
-	switch kind {
-	case String:
-		_, _, err = s.quoted()
-	case Number:
-		err = s.number()
-	case Null, Bool:
-		err = s.word()
-	case Array:
-		err = s.Array(s.Skip)
-	case Object:
-		err = s.object(false, func([]byte) error { return s.Skip() })
-	default:
-		err = s.want("a value")
+func (s *Scanner) want(what string) error {
+	return fmt.Errorf("%w: want %s near byte %d", ErrInvalid, what, s.decoder.InputOffset())
+}
+
+func (s *Scanner) invalid(err error) error {
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return fmt.Errorf("%w at byte %d: %v", ErrInvalid, syntax.ByteOffset, syntax.Err) // which, if wrapped, could pass for the end of a file
+	} else if errors.Is(err, io.EOF) {
+		return s.want("a value")
 	}
-	return s.data[start:s.pos:s.pos], err
+	return err
+}
+
+// Peek returns the kind of the next value.
+func (s *Scanner) Peek() Kind { return kinds[s.decoder.PeekKind()] }
+
+// Raw passes the next value and returns it as written.
+func (s *Scanner) Raw() ([]byte, error) {
+	value, err := s.decoder.ReadValue()
+	if err != nil {
+		return nil, s.invalid(err)
+	}
+	end := int(s.decoder.InputOffset())
+	return s.data[end-len(value) : end : end], nil
 }
 
 // Skip passes the next value.
@@ -100,149 +116,104 @@ func (s *Scanner) Skip() error {
 	return err
 }
 
-// Object passes an object. It calls member with each name, unquoted, and member must pass the value.
-func (s *Scanner) Object(member func(name []byte) error) error { return s.object(true, member) }
+// Text passes a string and returns its text, which is a copy only if it has escapes.
+func (s *Scanner) Text() ([]byte, error) {
+	raw, err := s.Raw()
+	switch {
+	case err != nil:
+		return nil, err
+	case raw[0] != '"':
+		return nil, s.want("a string")
+	case bytes.IndexByte(raw, '\\') < 0:
+		return raw[1 : len(raw)-1 : len(raw)-1], nil
+	}
+	text, err := jsontext.AppendUnquote(make([]byte, 0, len(raw)), raw)
+	if err != nil {
+		return nil, fmt.Errorf("%w: a string holds half of a surrogate pair", ErrInvalid)
+	}
+	return text, nil
+}
 
-func (s *Scanner) object(unquote bool, member func(name []byte) error) error {
-	more, err := s.open('{', '}', "an object")
-	for ; more; more, err = s.separator('}') {
-		name, escaped, err := s.quoted()
-		if err == nil && escaped && unquote {
-			name, err = unescape(nil, name)
-		}
-		if err != nil {
-			return err
-		}
-		if s.next() != ':' {
-			return s.want("a colon")
-		}
-		s.pos++
-		if err := member(name); err != nil {
-			return err
+// Object passes an object. It calls member with each name, unquoted, and member must pass the value.
+func (s *Scanner) Object(member func(name []byte) error) error {
+	err := s.bracket('{', "an object")
+	for err == nil && s.decoder.PeekKind() != '}' {
+		var name []byte
+		if name, err = s.Text(); err == nil {
+			err = member(name)
 		}
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return s.bracket('}', "a closing brace")
 }
 
 // Array passes an array. It calls element, which must pass one value, for each.
 func (s *Scanner) Array(element func() error) error {
-	more, err := s.open('[', ']', "an array")
-	for ; more; more, err = s.separator(']') {
-		if err := element(); err != nil {
-			return err
+	err := s.bracket('[', "an array")
+	for err == nil && s.decoder.PeekKind() != ']' {
+		if s.Peek() == Invalid {
+			return s.Skip() // which says why
 		}
+		err = element()
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return s.bracket(']', "a closing bracket")
 }
 
-func (s *Scanner) open(first, last byte, what string) (more bool, err error) {
-	switch {
-	case s.next() != first:
-		return false, s.want(what)
-	case s.depth == MaxDepth:
-		return false, fmt.Errorf("%w: nested more than %d deep", ErrInvalid, MaxDepth)
-	}
-	if s.pos++; s.next() == last {
-		s.pos++
-		return false, nil
-	}
-	s.depth++
-	return true, nil
-}
-
-func (s *Scanner) separator(last byte) (more bool, err error) {
-	switch s.next() {
-	case ',':
-		more = true
-	case last:
-		s.depth--
-	default:
-		return false, s.want("a comma or " + string(rune(last)))
-	}
-	s.pos++
-	return more, nil
-}
-
-func (s *Scanner) word() error {
-	for _, word := range [...]string{"null", "true", "false"} {
-		if end := s.pos + len(word); end <= len(s.data) && string(s.data[s.pos:end]) == word {
-			s.pos = end
-			return nil
-		}
-	}
-	return s.want("a value")
-}
-
-func (s *Scanner) number() error {
-	s.take('-', '-')
-	ok := s.take('0', '0') || s.digits()
-	if ok && s.take('.', '.') {
-		ok = s.digits()
-	}
-	if ok && s.take('e', 'E') {
-		s.take('+', '-')
-		ok = s.digits()
-	}
-	if !ok {
-		return s.want("a digit")
+func (s *Scanner) bracket(kind jsontext.Kind, what string) error {
+	token, err := s.decoder.ReadToken()
+	if err != nil {
+		return s.invalid(err)
+	} else if token.Kind() != kind {
+		return s.want(what)
 	}
 	return nil
 }
 
-func (s *Scanner) take(a, b byte) bool {
-	if s.pos < len(s.data) && (s.data[s.pos] == a || s.data[s.pos] == b) {
-		s.pos++
-		return true
-	}
-	return false
-}
-
-func (s *Scanner) digits() bool {
-	start, i := s.pos, s.pos
-	for i < len(s.data) && s.data[i]-'0' <= 9 {
-		i++
-	}
-	s.pos = i
-	return i > start
-}
-
 // Check reports why data is not exactly one JSON value.
-func Check(data []byte) error {
-	s := Scanner{data: data}
-	if err := s.Skip(); err != nil {
-		return err
-	}
-	return s.End()
-}
+func Check(data []byte) error { return Scan(data, (*Scanner).Skip) }
 
 // Members calls visit with each name of an object, unquoted, and its value as written.
 func Members(object []byte, visit func(name, value []byte) error) error {
-	s := Scanner{data: object}
-	err := s.Object(func(name []byte) error {
-		value, err := s.Raw()
-		if err != nil {
-			return err
-		}
-		return visit(name, value)
+	return Scan(object, func(s *Scanner) error {
+		return s.Object(func(name []byte) error {
+			value, err := s.Raw()
+			if err != nil {
+				return err
+			}
+			return visit(name, value)
+		})
 	})
-	if err != nil {
-		return err
-	}
-	return s.End()
 }
 
 // Elements calls visit with each value of an array as written.
 func Elements(array []byte, visit func(value []byte) error) error {
-	s := Scanner{data: array}
-	err := s.Array(func() error {
-		value, err := s.Raw()
-		if err != nil {
-			return err
-		}
-		return visit(value)
+	return Scan(array, func(s *Scanner) error {
+		return s.Array(func() error {
+			value, err := s.Raw()
+			if err != nil {
+				return err
+			}
+			return visit(value)
+		})
 	})
-	if err != nil {
+}
+
+// Unquote returns the text of a JSON string, which is a copy only if it has escapes.
+func Unquote(value []byte) (text []byte, err error) {
+	err = Scan(value, func(s *Scanner) error {
+		text, err = s.Text()
 		return err
-	}
-	return s.End()
+	})
+	return text, err
+}
+
+// AppendString appends text, which must be UTF-8, as a JSON string.
+func AppendString(dst, text []byte) []byte {
+	dst, _ = jsontext.AppendQuote(dst, text)
+	return dst
 }

@@ -35,6 +35,9 @@ func FuzzAgainstStandardLibrary(f *testing.F) {
 				t.Fatalf("Unquote(%q) = %q, %v, want %q", data, got, err, text)
 			}
 		}
+		if err := Scan(data, walk); err == nil && Check(data) != nil {
+			t.Fatalf("%q can be walked", data)
+		}
 		if utf8.Valid(data) {
 			var back string
 			if err := json.Unmarshal(AppendString(nil, data), &back); err != nil || back != string(data) {
@@ -42,6 +45,17 @@ func FuzzAgainstStandardLibrary(f *testing.F) {
 			}
 		}
 	})
+}
+
+func walk(s *Scanner) error {
+	switch s.Peek() {
+	case Object:
+		return s.Object(func([]byte) error { return walk(s) })
+	case Array:
+		return s.Array(func() error { return walk(s) })
+	default:
+		return s.Skip()
+	}
 }
 
 func TestMembersAndElements(t *testing.T) {

@@ -246,8 +246,8 @@ func (w *widener) widenStruct(t *Type, value []byte, depth int) error {
 }
 
 func (t *Type) holds(value []byte) bool {
-	var s jsonscan.Scanner
-	s.Reset(value)
-	_, err := t.scalar(&s)
-	return !errors.Is(err, errMisfit)
+	return !errors.Is(jsonscan.Scan(value, func(s *jsonscan.Scanner) error {
+		_, err := t.scalar(s)
+		return err
+	}), errMisfit)
 }

@@ -44,7 +44,7 @@ type shredder struct {
 	schema  *parquet.Schema
 	record  map[string]int // the columns of recordColumns
 	columns [][]parquet.Value
-	scanner jsonscan.Scanner
+	scanner *jsonscan.Scanner
 	objects int
 
 	key, partition, offset, timestamp, tombstone int
@@ -133,15 +133,16 @@ func (s *shredder) add(r *connectors.Record) error {
 	s.put(s.offset, parquet.Int64Value(r.Offset), 0, 1)
 	s.put(s.timestamp, parquet.Int64Value(r.Timestamp), 0, 1)
 	s.put(s.tombstone, parquet.BooleanValue(tombstone), 0, 1)
-	if s.scanner.Reset(r.Value); tombstone {
-		s.scanner.Reset([]byte("{}"))
-	} else if s.scanner.Peek() != jsonscan.Object {
+	value := r.Value
+	if tombstone {
+		value = []byte("{}")
+	} else if jsonscan.KindOf(value) != jsonscan.Object {
 		return errors.New("its value is not a JSON object, which a Parquet row needs; decode it first, or choose format: records")
 	}
-	if err := s.object(s.root, 0); err != nil {
-		return err
-	}
-	return s.scanner.End()
+	return jsonscan.Scan(value, func(scanner *jsonscan.Scanner) error {
+		s.scanner = scanner
+		return s.object(s.root, 0)
+	})
 }
 
 func (s *shredder) put(column int, v parquet.Value, repeated, defined int) {
@@ -167,7 +168,7 @@ func (s *shredder) value(n *node, repeated int) error {
 		}
 		return s.object(n, repeated)
 	}
-	v, err := n.scalar(&s.scanner)
+	v, err := n.scalar(s.scanner)
 	if err == nil {
 		s.put(n.first, v, repeated, n.defined)
 	}
