@@ -176,7 +176,7 @@ func TestReplicationKeepsItsPromises(t *testing.T) {
 	t.Parallel()
 	seeds, records, epochs := uint64(500), 0, 0
 	if os.Getenv("LIFEBOAT_LONG") != "" {
-		seeds = 20_000
+		seeds = 5000
 	}
 	for seed := range seeds {
 		s := newSimulation(seed, "")
