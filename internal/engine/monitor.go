@@ -159,7 +159,7 @@ func (m *monitor) ended(r Result, stopped bool) {
 		m.alarm(m.err)
 	default:
 		if m.goodRunBegan = m.runBegan; m.live {
-			m.recovery = later(m.recovery, m.tracker.surveyed)
+			m.recovery = later(m.recovery, m.tracker.pointAtEnd())
 		}
 		if m.succeeded(); r.Status == Incomplete && m.bounded {
 			m.tell("data_missing", r.reason(connectors.Missing))

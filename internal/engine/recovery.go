@@ -23,6 +23,8 @@ type trail struct {
 	known    bool
 	complete time.Time
 	marks    []mark // not yet passed, oldest first
+	// blocked is where an open transaction keeps the readable end, and when that was first seen.
+	blocked mark
 }
 
 type mark struct {
@@ -63,6 +65,11 @@ func (t *tracker) survey(inv *connectors.Inventory, starts connectors.Positions,
 func (tr *trail) note(id connectors.TopicID, span connectors.Span, at time.Time) {
 	if id != tr.topicID {
 		tr.marks = nil
+	}
+	if span.HighWatermark <= span.End {
+		tr.blocked = mark{}
+	} else if tr.blocked.at.IsZero() || tr.blocked.end != span.End {
+		tr.blocked = mark{at, span.End}
 	}
 	// Committed records may wait behind an open transaction, for as long as it stays open.
 	tr.topicID, tr.start, tr.end = id, span.Start, max(span.End, span.HighWatermark)
@@ -109,6 +116,18 @@ func (t *tracker) flushed(moved connectors.Positions, held map[connectors.Partit
 			tr.known = false // its next answer says what the sink really has
 		}
 	}
+}
+
+// pointAtEnd returns the recovery point after a run that has read all that it
+// could. Any run may meet an open transaction, which counts once it outlasts one.
+func (t *tracker) pointAtEnd() time.Time {
+	point := t.surveyed
+	for _, tr := range t.parts {
+		if at := tr.blocked.at; !at.IsZero() && at.Before(point) {
+			point = at
+		}
+	}
+	return point
 }
 
 // point returns the recovery point, or the zero time while there is none.

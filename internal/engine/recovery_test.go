@@ -93,3 +93,14 @@ func TestWhatHoldsTheRecoveryPointBack(t *testing.T) {
 		}
 	}
 }
+
+func TestATransactionThatOutlastsARunHoldsThePointBack(t *testing.T) {
+	var tr tracker
+	for night, c := range []struct{ end, watermark, want int64 }{{10, 12, 0}, {20, 25, 1}, {20, 90, 1}, {20, 90, 1}, {95, 95, 4}} {
+		inv, starts := inventoryOf(time.Unix(int64(night), 0), 1, c.end)
+		inv.Topics[0].Partitions[0].HighWatermark = c.watermark
+		if tr.survey(inv, starts, connectors.Shard{}, true); tr.pointAtEnd().Unix() != c.want {
+			t.Errorf("after night %d the point is night %d, want %d", night, tr.pointAtEnd().Unix(), c.want)
+		}
+	}
+}
