@@ -16,6 +16,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"lifeboat/connectors"
 	"lifeboat/internal/progress"
@@ -59,7 +60,7 @@ func (a *app) execute(ctx context.Context, args []string) error {
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			// Cobra checks these only after this hook.
-			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), a.startLog(level, format))
+			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), refuseBlanks(cmd), a.startLog(level, format))
 			if accepted = err == nil; accepted && notifies(cmd) {
 				return a.findWebhook()
 			}
@@ -76,6 +77,17 @@ func (a *app) execute(ctx context.Context, args []string) error {
 	if a.finishNotices(ctx, cmd, err); err != nil && !accepted {
 		return usagef("%w\nSee '%s --help'.", err, cmd.CommandPath())
 	}
+	return err
+}
+
+// refuseBlanks catches a script's unset variable. Taken as left out, it would
+// turn --recipient into no encryption, and --topics or --until into everything.
+func refuseBlanks(cmd *cobra.Command) (err error) {
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		if list, ok := f.Value.(pflag.SliceValue); ok && len(list.GetSlice()) == 0 || f.Value.String() == "" {
+			err = fmt.Errorf("--%s is empty; give it a value, or leave it out to have the default", f.Name)
+		}
+	})
 	return err
 }
 

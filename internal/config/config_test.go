@@ -97,6 +97,8 @@ var faults = map[string]string{
 	withSource("topcis: [a]"):                 `c.yaml:8: pipelines.p.source: unknown setting "topcis"; did you mean "topics"?`,
 	withSource("Topics: [a]"):                 `did you mean "topics"?`,
 	withSource("cluster: prud"):               `c.yaml:8: pipelines.p.source.cluster: "prud": no such name is under ` + "`clusters`" + `; did you mean "prod"?`,
+	withSource("topics:"):                     "c.yaml:8: pipelines.p.source.topics: it has no value",
+	withSource("count:\u00a01", "mode: fast"): "no-break spaces",
 	withSource("mode: whatever"):              "use one of: fast, safe",
 	withSource("count: 1", "count: 2"):        `c.yaml:9: pipelines.p.source: "count" is already set on line 8`,
 	withSource("count: 3000000000"):           "want a whole number up to 2147483647",

@@ -63,6 +63,10 @@ func (d *decoder) value(n *yaml.Node, v reflect.Value, at place) {
 	}
 	switch custom, isCustom := target.(yaml.Unmarshaler); {
 	case isNull(n) && !isSection(v.Type()):
+		// A blank `recipients:` or `topics:`, as a template leaves, must not mean no encryption or every topic.
+		if n.Value == "" && !at.Required && v.Kind() != reflect.Map {
+			d.failf(n, at, "it has no value; give one, or remove the key to have the default")
+		}
 		return
 	case isCustom:
 		if err := custom.UnmarshalYAML(n); err != nil {

@@ -50,12 +50,12 @@ var errBadReference = errors.New("write ${NAME}, ${NAME:-default} or ${file:PATH
 
 func (d *decoder) dereference(reference string) (string, error) {
 	if m := variable.FindStringSubmatch(reference); m != nil {
-		value, set := os.LookupEnv(m[1])
+		value := os.Getenv(m[1])
 		switch {
 		case value == "" && m[2] != "":
 			return m[3], nil
-		case !set:
-			return "", fmt.Errorf("the environment variable %s is not set; set it, or write ${%[1]s:-default}", m[1])
+		case value == "":
+			return "", fmt.Errorf("the environment variable %s is not set, or is empty; set it, or write ${%[1]s:-default}", m[1])
 		}
 		return value, nil
 	}

@@ -106,6 +106,10 @@ func syntaxHint(text []byte) string {
 	switch {
 	case tabIndent.Match(text):
 		return "; indent with spaces, not tabs"
+	case bytes.ContainsRune(text, '\u00a0'):
+		return "; the file has no-break spaces, as text copied from a page may, so retype them"
+	case bytes.Contains(text, []byte("```")):
+		return "; remove the ``` lines"
 	case bareVariable.Match(text):
 		return `; inside {} or [], put "${NAME}" in quotes`
 	case barePattern.Match(text):
