@@ -112,7 +112,7 @@ func readJSON(line []byte) (*kgo.Record, error) {
 	decoder := json.NewDecoder(bytes.NewReader(line))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&parsed); err != nil {
-		return nil, err
+		return nil, fmt.Errorf(`want one object a line, such as {"key":"k","value":"v","timestamp":1777622400000}: %w`, err)
 	}
 	if decoder.InputOffset() < int64(len(bytes.TrimRight(line, " \t"))) {
 		return nil, errors.New("there is more after its JSON object")

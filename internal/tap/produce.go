@@ -106,7 +106,7 @@ func (p *Producer) eachLine(in io.Reader, send func(number int, r *kgo.Record) e
 	lines.Buffer(make([]byte, 64<<10), maxLine)
 	number := 1
 	for ; lines.Scan(); number++ {
-		if len(lines.Bytes()) == 0 {
+		if len(lines.Bytes()) == 0 || p.Format.JSON && len(bytes.TrimSpace(lines.Bytes())) == 0 {
 			continue
 		}
 		r, err := p.Format.read(bytes.Clone(lines.Bytes()))
