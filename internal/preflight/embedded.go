@@ -16,15 +16,16 @@ import (
 func (c *cluster) tryEmbedded(r *Result) (running bool) {
 	settings := c.settings.Embedded
 	running, err := trial.Listen(cmp.Or(settings.Listen, broker.DefaultListen))
+	if running { // perhaps as another user, whose files this one need not reach
+		return true
+	}
 	for _, err := range []error{err, trial.Write(settings.Data), tryCertificates(settings.TLS)} {
 		if err != nil {
 			r.Problems = append(r.Problems, err.Error())
 		}
 	}
-	if !running {
-		r.Notes = append(r.Notes, "it is embedded and not running, so only its address, its folder and its certificates were tried")
-	}
-	return running && len(r.Problems) == 0
+	r.Notes = append(r.Notes, "it is embedded and not running, so only its address, its folder and its certificates were tried")
+	return false
 }
 
 func tryCertificates(settings *broker.TLS) error {
