@@ -14,6 +14,8 @@ const (
 	mergedSize = 512 << 10
 	// recodeCost is about what opening and compressing again costs per compressed byte.
 	recodeCost = 15 * time.Nanosecond
+	// batchCost is about what Kafka spends on appending a batch, whatever its size.
+	batchCost = 20 * time.Microsecond
 	// recordOverhead bounds a record's bytes beyond its payload.
 	recordOverhead = 24
 )
@@ -23,7 +25,7 @@ type shape struct {
 	// limit is the size of the largest batch that it accepts.
 	limit int
 	// waitPerBatch is what one more batch costs in round trips. Compressed
-	// batches are merged when opening them costs less.
+	// batches are merged when opening them costs less than that and batchCost.
 	waitPerBatch time.Duration
 	// compress, unless None, is the codec for uncompressed batches.
 	compress batch.Codec
@@ -140,7 +142,7 @@ func (s *shaper) small(b batch.Batch) bool {
 	if b.Codec() == batch.None {
 		return b.Size() < s.room()/2
 	}
-	return b.Size() < s.room()/8 && time.Duration(b.Size())*recodeCost < s.waitPerBatch
+	return b.Size() < s.room()/8 && time.Duration(b.Size())*recodeCost < s.waitPerBatch+batchCost
 }
 
 // room leaves a margin, because compression can make random bytes longer.

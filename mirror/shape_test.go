@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"bytes"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -118,13 +119,16 @@ func TestShapingForTheBundledBrokerKeepsOffsets(t *testing.T) {
 func TestOnlyWhatPaysIsOpened(t *testing.T) {
 	for _, c := range []struct {
 		codec   batch.Codec
+		size    int
 		wait    time.Duration
 		batches int
-	}{{batch.None, 0, 1}, {batch.LZ4, 0, 10}, {batch.LZ4, time.Millisecond, 1}} {
+	}{{batch.None, 8000, 0, 1}, {batch.LZ4, 8000, 0, 10}, {batch.LZ4, 8000, time.Millisecond, 1}, {batch.LZ4, 500, 0, 1}} {
+		value := make([]byte, c.size)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(value)
 		var log []byte
 		for offset := range int64(10) {
 			var w batch.Builder
-			w.Add(&batch.Record{Offset: offset, Value: []byte("value")})
+			w.Add(&batch.Record{Offset: offset, Value: value})
 			log = w.Finish(log, c.codec)
 		}
 		out, err := forKafka(log, connectors.NewMemory(1<<20), shape{limit: 1 << 20, waitPerBatch: c.wait})

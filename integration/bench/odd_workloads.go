@@ -21,7 +21,8 @@ var oddWorkloads = []*workload{
 	odd(&workload{name: "random", records: 500_000, draw: seeded(5, 72_000, newNoise)}),
 	odd(&workload{name: "headers", records: 240_000, draw: seeded(6, 36_000, newTracedOrder)}),
 	odd(&workload{name: "transactions", records: 270_000, lay: layTransactions}),
-	odd(&workload{name: "compacted", records: 300_000, lay: layCompacted, configs: []string{"cleanup.policy=compact"}}),
+	odd(&workload{name: "singles", records: 300_000, lay: laySingles(1)}),
+	odd(&workload{name: "compacted", records: 300_000, lay: laySingles(32), configs: []string{"cleanup.policy=compact"}}),
 	odd(&workload{name: "needle", records: 500_000, partitions: 1, idle: 1000}),
 }
 
@@ -77,12 +78,13 @@ func (l *laidLog) add(b kmsg.RecordBatch, span int32, start int64) {
 
 func dayAgo() int64 { return time.Now().Add(-24 * time.Hour).UnixMilli() }
 
-// layTransactions gives each record a transaction of its own, and aborts another after every ninth.
+// layTransactions gives each record a transaction of its own, and aborts another before every ninth.
+// The last record is in none, so that a copy without markers ends where its records do.
 func layTransactions(records int) []byte {
 	const transactional, control = 1 << 4, 1 << 5
 	var log laidLog
 	start := dayAgo()
-	for i := range records / 9 * 10 {
+	for i := range records/9*10 - 1 {
 		outcome := byte(min(i%10, 1))
 		data := harness.NewBatch(harness.None, orders()[i%len(orders())])
 		marker := harness.NewBatch(harness.None, harness.Record{Key: []byte{0, 0, 0, outcome}, Value: make([]byte, 6)})
@@ -92,21 +94,23 @@ func layTransactions(records int) []byte {
 			log.add(b, 1, start)
 		}
 	}
+	log.add(harness.NewBatch(harness.None, orders()[0]), 1, start)
 	return log.data
 }
 
-// layCompacted leaves one record of each lz4 batch of 32, as Kafka's cleaner would.
-func layCompacted(records int) []byte {
-	var log laidLog
-	start := dayAgo()
-	for i := range records {
-		order := orders()[i%len(orders())]
-		order.Key = fmt.Append(nil, "customer-", i)
-		span := int32(32)
-		if i == records-1 {
-			span = 1
+// laySingles makes lz4 batches of one record and so many offsets: a producer's that
+// does not linger, or what Kafka's cleaner leaves of larger ones.
+func laySingles(span int32) func(records int) []byte {
+	return func(records int) []byte {
+		var log laidLog
+		start := dayAgo()
+		single := func(i int) kmsg.RecordBatch {
+			return harness.NewBatch(harness.LZ4, harness.Record{Key: fmt.Append(nil, "customer-", i), Value: orders()[i%len(orders())].Value})
 		}
-		log.add(harness.NewBatch(harness.LZ4, order), span, start)
+		for i := range records - 1 {
+			log.add(single(i), span, start)
+		}
+		log.add(single(records), 1, start)
+		return log.data
 	}
-	return log.data
 }
