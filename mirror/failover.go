@@ -79,10 +79,8 @@ func (c *Cluster) fenceMirror(ctx context.Context, m *Mirror) error {
 	if err != nil {
 		return err
 	}
-	for claim := range runs {
-		if err := c.fenceTransactions(ctx, runs[claim].TransactionalID); err != nil {
-			return err
-		}
+	if err := c.shutOut(ctx, slices.Collect(maps.Values(runs))...); err != nil {
+		return err
 	}
 	return c.refresh(ctx)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -77,6 +78,41 @@ func (c *Cluster) openTransactional(ctx context.Context, options produce.Options
 		return nil, err
 	}
 	return produce.Open(ctx, c.client, options)
+}
+
+// shutOut makes sure that the processes of some runs write no more. The state topic must already tell them so.
+func (c *Cluster) shutOut(ctx context.Context, runs ...state.Run) error {
+	var leasesEnd time.Time
+	for i := range runs {
+		if runs[i].Leased && leasesEnd.IsZero() {
+			leasesEnd = time.Now().Add(blockedAfter)
+		}
+		if err := c.fenceTransactions(ctx, runs[i].TransactionalID); err != nil {
+			return err
+		}
+	}
+	return produce.Sleep(ctx, max(time.Until(leasesEnd), 0))
+}
+
+// A lease stands in for a fence where there are no transactions. Its holder
+// sends only while its last look at the state topic is recent, and whoever
+// replaces it waits for longer than that.
+type lease struct {
+	mu      sync.Mutex
+	checked time.Time
+}
+
+func (l *lease) hold(ctx context.Context, check func(context.Context) error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for time.Since(l.checked) > recheckAfter {
+		began := time.Now()
+		if err := check(ctx); err != nil {
+			return err
+		}
+		l.checked = began
+	}
+	return nil
 }
 
 // fenceTransactions shuts out the holders of a transactional id, if one is given.

@@ -78,6 +78,7 @@ type mirrorSink struct {
 	// These outlive a session.
 	cluster, source *Cluster
 	registered      bool
+	predecessor     state.Run       // until it is shut out
 	resynced        map[string]bool // by target topic
 	troubles        troubles
 

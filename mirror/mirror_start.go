@@ -39,15 +39,10 @@ func (m *mirrorSink) start(ctx context.Context, inv *connectors.Inventory, origi
 		return err
 	}
 	if !m.registered {
-		if err := m.retireShards(ctx); err != nil {
+		if err := m.register(ctx, inv, &changes); err != nil {
 			return err
 		}
-		state.Set(&changes, state.RunKey(m.claim()), m.run(inv))
 	}
-	if err := m.put(ctx, &changes); err != nil {
-		return err
-	}
-	m.registered = true
 	if err := m.fence(ctx, l); err != nil {
 		return err
 	}
@@ -56,6 +51,43 @@ func (m *mirrorSink) start(ctx context.Context, inv *connectors.Inventory, origi
 	}
 	m.upkeep, m.started = newUpkeep(m), true
 	return nil
+}
+
+// register writes the process's name, after some other changes.
+func (m *mirrorSink) register(ctx context.Context, inv *connectors.Inventory, changes *state.Changes) error {
+	if err := m.settleShards(ctx); err != nil {
+		return err
+	}
+	earlier, _, err := state.Get(m.state, state.RunKey(m.claim()))
+	if err != nil {
+		return err
+	}
+	if earlier.ID != m.runID { // or else an earlier try got through unanswered
+		m.predecessor = earlier
+	}
+	state.Set(changes, state.RunKey(m.claim()), m.run(inv))
+	if err := m.put(ctx, changes); err != nil {
+		return err
+	}
+	m.registered = true
+	return nil
+}
+
+// outlastPredecessor shuts out a process that opening this one's writer does not, because either has no transactions.
+func (m *mirrorSink) outlastPredecessor(ctx context.Context) error {
+	if m.options.Mode == produce.Transactional {
+		m.predecessor.TransactionalID = ""
+	}
+	err := m.shutOut(ctx, m.predecessor)
+	if err != nil && !noTransactions(err) { // then it never began to write
+		return err
+	}
+	m.predecessor = state.Run{}
+	return nil
+}
+
+func noTransactions(err error) bool {
+	return errors.Is(err, produce.ErrNoTransactions) || errors.Is(err, kerr.TransactionalIDAuthorizationFailed)
 }
 
 func (m *mirrorSink) checkRequest(inv *connectors.Inventory, origins map[string]state.Topic) error {
@@ -95,7 +127,7 @@ func (m *mirrorSink) run(inv *connectors.Inventory) state.Run {
 	run := state.Run{
 		ID: m.runID, Pipeline: m.env.Pipeline, Shards: m.shards(),
 		SourceCluster: inv.ClusterID, Include: inv.Include, Exclude: inv.Exclude, Groups: inv.IncludeGroups,
-		Transform: m.env.Transform, Sink: m.config.drainSettings(),
+		Transform: m.env.Transform, Sink: m.config.drainSettings(), Leased: m.options.Mode == produce.Idempotent,
 	}
 	if m.options.Mode == produce.Transactional {
 		run.TransactionalID = m.options.TransactionalID
@@ -106,8 +138,14 @@ func (m *mirrorSink) run(inv *connectors.Inventory) state.Run {
 // fence shuts out earlier writers, and then reads what they committed.
 func (m *mirrorSink) fence(ctx context.Context, l *layout) error {
 	m.commitBegan, m.stillOwner = time.Now(), func() error { return m.checkOwner(true) }
+	if s, held := m.session, new(lease); s.options.Mode == produce.Idempotent {
+		s.options.BeforeSend = func(ctx context.Context) error { return held.hold(ctx, s.recheckOwner) }
+	}
+	if err := m.outlastPredecessor(ctx); err != nil {
+		return err
+	}
 	err := m.openWriter(ctx)
-	if errors.Is(err, produce.ErrNoTransactions) || errors.Is(err, kerr.TransactionalIDAuthorizationFailed) {
+	if noTransactions(err) {
 		return fmt.Errorf("%w; allow the transactional id %s, or accept repeats after a crash with --delivery at_least_once", err, m.options.TransactionalID)
 	}
 	if err == nil && m.options.Mode == produce.Transactional {
@@ -138,13 +176,17 @@ func (m *mirrorSink) checkOwner(registered bool) error {
 		return err
 	case !ok:
 		return fmt.Errorf("the target has lost the topic %s, and with it the record of what was copied", connectors.StateTopic)
-	case run.ID != m.runID:
+	}
+	// A shard that names itself while its siblings are being retired is missed, and has to see that for itself.
+	agreed, err := m.leadShardAgrees()
+	if err == nil && (run.ID != m.runID || !agreed) {
 		return connectors.Superseded(fmt.Errorf("this process is fenced: another has taken over the mirror %s", m.env.Pipeline))
 	}
-	return nil
+	return err
 }
 
 // origins returns, for each of the source's topics that is itself a mirror's copy, its record there.
+// It is nil if the source does not tell.
 func (m *mirrorSink) origins(ctx context.Context, inv *connectors.Inventory) (origins map[string]state.Topic, err error) {
 	if inv.Cluster == nil {
 		return nil, nil

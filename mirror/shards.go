@@ -80,31 +80,64 @@ func (c *Cluster) runsOf(pipeline string) (map[string]state.Run, error) {
 	return runs, err
 }
 
-// retireShards stops the writers of another number of shards, whose partitions
-// overlap this one's. Each is told first and counts as retired only once it is fenced.
-func (m *mirrorSink) retireShards(ctx context.Context) error {
-	runs, err := m.runsOf(m.env.Pipeline)
-	for claim := range runs {
-		run := runs[claim]
-		if run.Shards == 0 || run.Shards == m.shards() {
-			continue
+// settleShards returns once no writer of another number of shards is left, since
+// their partitions overlap this one's. The first shard retires them and only
+// then names itself, which is what the others wait for.
+func (m *mirrorSink) settleShards(ctx context.Context) error {
+	if m.leads() {
+		return m.retireShards(ctx)
+	}
+	return produce.Poll(ctx, 2*leaderPatience, func() (bool, error) {
+		if agreed, err := m.leadShardAgrees(); agreed || err != nil {
+			return true, err
 		}
-		var told, retired state.Changes
-		run.ID = ""
-		state.Set(&told, state.RunKey(claim), run)
-		run.Shards = 0
-		state.Set(&retired, state.RunKey(claim), run)
+		if err := m.refresh(ctx); err != nil {
+			return true, err
+		}
+		return false, connectors.Retriable(errAwaitsLeadShard)
+	})
+}
+
+// leadShardAgrees reports whether the first shard runs with this one's number of shards.
+func (m *mirrorSink) leadShardAgrees() (bool, error) {
+	lead, _, err := state.Get(m.cluster.state, state.RunKey(m.env.Pipeline))
+	return lead.ID != "" && lead.Shards == m.shards(), err
+}
+
+// retireShards tells the writers of another number of shards to stop, and counts
+// them as retired once they are shut out. It looks again after each telling.
+func (m *mirrorSink) retireShards(ctx context.Context) error {
+	var runs map[string]state.Run
+	for again := true; again; {
+		err := m.refresh(ctx)
+		if err == nil {
+			runs, err = m.runsOf(m.env.Pipeline)
+		}
+		if err != nil {
+			return err
+		}
+		maps.DeleteFunc(runs, func(_ string, run state.Run) bool { return run.Shards == 0 || run.Shards == m.shards() })
+		var told state.Changes
+		for claim, run := range runs {
+			if run.ID != "" {
+				run.ID = ""
+				state.Set(&told, state.RunKey(claim), run)
+			}
+		}
 		if err := m.put(ctx, &told); err != nil {
 			return err
 		}
-		if err := m.fenceTransactions(ctx, run.TransactionalID); err != nil {
-			return err
-		}
-		if err := m.put(ctx, &retired); err != nil {
-			return err
-		}
+		again = !told.Empty()
 	}
-	return err
+	if err := m.shutOut(ctx, slices.Collect(maps.Values(runs))...); err != nil {
+		return err
+	}
+	var retired state.Changes
+	for claim, run := range runs {
+		run.Shards, run.Leased = 0, false
+		state.Set(&retired, state.RunKey(claim), run)
+	}
+	return m.put(ctx, &retired)
 }
 
 // shardBeats has the last beat of each of a mirror's shards, and at least one.

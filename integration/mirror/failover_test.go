@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -71,6 +72,22 @@ func TestFailoverWithTheSourceGoneStaysFenced(t *testing.T) {
 		harness.Mentions(t, p.once(1), "not from this mirror")
 		p.target.Holds(t, p.topic, want)
 	})
+}
+
+func TestAMirrorWithoutTransactionsWritesNothingOnceThawed(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, harness.Source(t), harness.Target(t))
+	p.fill(2)
+	mirror := p.start("--delivery", "at_least_once")
+	p.catchUp(mirror, p.topic)
+	mirror.Signal(syscall.SIGSTOP)
+	p.source.Fill(t, p.topic, 2, 5) // which its pending fetch brings it
+	p.failover(0)
+	p.target.Fill(t, p.topic, 1, 7)
+	want := p.target.Read(t, p.topic)
+	mirror.Signal(syscall.SIGCONT)
+	harness.Mentions(t, mirror.Expect(t, 1).Output(), "fenced for good")
+	p.target.Holds(t, p.topic, want)
 }
 
 func TestApplicationsMoveBeforeTheFailover(t *testing.T) {

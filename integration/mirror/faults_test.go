@@ -163,7 +163,7 @@ pipelines:
 		}
 		stop := load(p)
 		var daemon *harness.Process
-		for _, shards := range []int{3, 2} {
+		for _, shards := range []int{3, 2, 4} {
 			if daemon != nil {
 				daemon.Kill()
 			}
@@ -178,6 +178,9 @@ pipelines:
 				}
 				return nil
 			})
+			if strings.Contains(daemon.Output(), "fenced") {
+				t.Fatalf("one of %d new shards was fenced:\n%s", shards, daemon.Output())
+			}
 		}
 		stop()
 		group := harness.Name("g")

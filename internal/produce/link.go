@@ -146,6 +146,11 @@ func (l *link) launch(ctx context.Context, f *flight) error {
 		return err
 	}
 	req := w.producer.produceRequest(f)
+	if check := w.options.BeforeSend; check != nil {
+		if err := check(ctx); err != nil {
+			return err
+		}
+	}
 	f.sent = time.Now()
 	f.call = l.conn.Send(ctx, req, kafkaclient.MaxVersion(w.producer.maxProduceVersion()))
 	return nil

@@ -50,6 +50,8 @@ type Options struct {
 	BytesPerSecond int64
 	// KeepTimestamps makes it a failure when the broker stamps a batch anew.
 	KeepTimestamps bool
+	// BeforeSend, if set, is called right before each Produce request. Its error ends the writer.
+	BeforeSend func(context.Context) error
 }
 
 // A LaneError is a failure that concerns one partition, or its leader.

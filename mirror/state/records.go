@@ -13,6 +13,8 @@ import (
 // version starts every key. A store that meets a later one refuses to go on.
 const version = "v1/"
 
+const chunkKind = "map"
+
 // A Key names a record whose value is a T in JSON.
 type Key[T any] string
 
@@ -32,7 +34,7 @@ func PartitionKey(topic string, index int32) Key[Partition] {
 }
 
 func chunkKey(topic string, index int32, number int64) string {
-	return key("map", topic, strconv.Itoa(int(index)), strconv.FormatInt(number, 10))
+	return key(chunkKind, topic, strconv.Itoa(int(index)), strconv.FormatInt(number, 10))
 }
 
 // CommitKey names the record of a group's commit on a target partition.
@@ -181,6 +183,9 @@ type Run struct {
 	Sink map[string]any `json:"sink"`
 	// TransactionalID is empty if the mirror uses no transactions.
 	TransactionalID string `json:"transactional_id,omitempty"`
+	// Leased is set if the target cannot fence the process, which then writes only
+	// for a moment after it has seen that this record is still its own.
+	Leased bool `json:"leased,omitempty"`
 }
 
 // A Beat is a mirror's last look at its source.
