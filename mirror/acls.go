@@ -28,6 +28,7 @@ func (s aclSet) list() []connectors.ACL {
 // reaches nothing else at the target.
 func translateACLs(source []connectors.ACL, copies map[string]state.Topic) (now, held aclSet) {
 	now, held = aclSet{}, aclSet{}
+	targets := targetsBySource(copies)
 	for _, acl := range source {
 		switch acl.ResourceType {
 		case "GROUP":
@@ -35,21 +36,31 @@ func translateACLs(source []connectors.ACL, copies map[string]state.Topic) (now,
 		case "TRANSACTIONAL_ID":
 			held[acl] = true
 		case "TOPIC":
-			for name := range copies {
-				if covers(acl, copies[name].SourceTopic) {
-					addTopicACL(acl, name, now, held)
-				}
+			for _, name := range covered(acl, targets) {
+				addTopicACL(acl, name, now, held)
 			}
 		}
 	}
 	return now, held
 }
 
-func covers(acl connectors.ACL, topic string) bool {
-	if acl.PatternType == "PREFIXED" {
-		return strings.HasPrefix(topic, acl.ResourceName)
+// covered returns those of the targets, by source topic, whose source a rule is about.
+func covered(acl connectors.ACL, targets map[string]string) map[string]string {
+	found := map[string]string{}
+	switch name, copied := targets[acl.ResourceName]; {
+	case acl.ResourceType != "TOPIC":
+	case acl.PatternType == "PREFIXED":
+		for source, name := range targets {
+			if strings.HasPrefix(source, acl.ResourceName) {
+				found[source] = name
+			}
+		}
+	case acl.ResourceName == "*":
+		return targets
+	case copied:
+		found[acl.ResourceName] = name
 	}
-	return acl.ResourceName == topic || acl.ResourceName == "*"
+	return found
 }
 
 func addTopicACL(acl connectors.ACL, topic string, now, held aclSet) {
@@ -68,11 +79,11 @@ func addTopicACL(acl connectors.ACL, topic string, now, held aclSet) {
 // renameACLs returns a backup's rules for a restore. A renamed topic gets a
 // literal copy of each rule that covered it; other rules stay as they are.
 func renameACLs(source []connectors.ACL, copies map[string]state.Topic) []connectors.ACL {
-	rules := aclSet{}
+	rules, targets := aclSet{}, targetsBySource(copies)
 	for _, acl := range source {
 		keep := true
-		for name := range copies {
-			if old := copies[name].SourceTopic; acl.ResourceType == "TOPIC" && old != name && covers(acl, old) {
+		for old, name := range covered(acl, targets) {
+			if old != name {
 				renamed := acl
 				renamed.ResourceName, renamed.PatternType = name, "LITERAL"
 				rules[renamed], keep = true, keep && (acl.PatternType != "LITERAL" || acl.ResourceName != old)

@@ -240,3 +240,15 @@ func TestBadNames(t *testing.T) {
 		expect(t, "names", outcome("accepted", n.validate()), want)
 	}
 }
+
+func TestALoopShowsInTheNamesWhereTheSourceHidesItsState(t *testing.T) {
+	m := &mirrorSink{config: Config{Prefix: "eu."}, session: &session{Cluster: new(Cluster)}}
+	inv := &connectors.Inventory{Topics: []connectors.Topic{{Name: "orders"}, {Name: "eu.orders"}, {Name: "us.eu.orders"}, {Name: "us.eu.other"}}}
+	halted := topicErrors{}
+	if routes, _ := m.routes(inv, nil, halted); len(routes) != 3 || halted["eu.us.eu.orders"] == nil {
+		t.Errorf("without the source's state, the routes are %v and %v is halted", routes, halted)
+	}
+	if routes, _ := m.routes(inv, map[string]state.Topic{}, topicErrors{}); len(routes) != 4 {
+		t.Errorf("with it, the routes are %v", routes)
+	}
+}

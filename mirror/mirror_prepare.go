@@ -67,6 +67,10 @@ func (m *mirrorSink) patience() time.Duration {
 // routes returns where the inventory's topics go, by target name, and the target name of each that is meant to.
 func (m *mirrorSink) routes(inv *connectors.Inventory, origins map[string]state.Topic, halted topicErrors) (routes map[string]route, names map[string]string) {
 	routes, names = map[string]route{}, map[string]string{}
+	sources := map[string]bool{}
+	for i := range inv.Topics {
+		sources[inv.Topics[i].Name] = true
+	}
 	for i := range inv.Topics {
 		source := &inv.Topics[i]
 		var origin *state.Topic
@@ -74,6 +78,10 @@ func (m *mirrorSink) routes(inv *connectors.Inventory, origins map[string]state.
 			origin = &record
 		}
 		r, err := routeOf(source, origin, m.id, m.config.naming(), m.config.Failback)
+		if origins == nil && m.config.naming().echoes(source.Name, func(name string) bool { return sources[name] }) {
+			err = fmt.Errorf("its name suggests that it came from the target, and copying it back would make a loop; "+
+				"exclude it, or let the mirror read %s at the source", connectors.StateTopic)
+		}
 		other, taken := routes[r.name]
 		names[source.Name] = r.name
 		switch {

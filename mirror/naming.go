@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"lifeboat/connectors"
+	"lifeboat/mirror/state"
 )
 
 var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
@@ -52,6 +53,25 @@ func (n naming) unused(topics []connectors.Topic) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(n.rename)), func(source string) bool {
 		return slices.ContainsFunc(topics, func(t connectors.Topic) bool { return t.Name == source })
 	})
+}
+
+// echoes reports whether a source topic is named as a prefixed copy of this mirror's copy of another would be.
+func (n naming) echoes(source string, isSource func(string) bool) bool {
+	for i := 1; n.prefix != "" && i < len(source); i++ {
+		if rest, ok := strings.CutPrefix(source[i:], n.prefix); ok && isSource(rest) {
+			return true
+		}
+	}
+	return false
+}
+
+// targetsBySource returns the names of some copies, by those of their sources.
+func targetsBySource(copies map[string]state.Topic) map[string]string {
+	targets := map[string]string{}
+	for name := range copies {
+		targets[copies[name].SourceTopic] = name
+	}
+	return targets
 }
 
 func checkName(name string) error {

@@ -179,10 +179,7 @@ func lagOf(p *state.Partition, now time.Time) (records int64, seconds float64) {
 // endsOf returns the high watermarks of the copies' source topics, by target
 // topic. A topic that is gone, or is another by now, has none.
 func (c *Cluster) endsOf(ctx context.Context, copies map[string]state.Topic) (map[string][]result[int64], error) {
-	targets := map[string]string{}
-	for name := range copies {
-		targets[copies[name].SourceTopic] = name
-	}
+	targets := targetsBySource(copies)
 	l, err := c.layout(ctx, slices.Collect(maps.Keys(targets)))
 	if err != nil {
 		return nil, err
