@@ -26,7 +26,9 @@ func (s *session) load(t *topic) error {
 		if err != nil {
 			return err
 		}
-		added = append(added, &partition{topic: t, index: index, saved: saved})
+		p := &partition{topic: t, index: index, saved: saved}
+		p.strays = s.state.Strays(p.target(), &saved.Map)
+		added = append(added, p)
 	}
 	t.mu.Lock()
 	t.partitions = append(t.partitions, added...)

@@ -98,19 +98,24 @@ func (p *partition) save(changes *state.Changes, transactional bool) error {
 	if err != nil {
 		return err
 	}
-	if err := p.extendMap(append(p.shared, runs...), changes); err != nil {
+	if err := p.extendMap(runs, changes); err != nil {
 		return err
 	}
 	if n := len(runs); n > 0 {
 		p.saved.End, p.saved.Marked = runs[n-1].Target+runs[n-1].Length, transactional
 	}
 	state.Set(changes, state.PartitionKey(p.topic.name, p.index), p.saved)
-	p.shared, p.sent, p.skipped, p.dirty = nil, nil, 0, false
+	p.strays, p.sent, p.skipped, p.dirty = nil, nil, 0, false
 	return nil
 }
 
 func (p *partition) extendMap(runs []offsetmap.Run, changes *state.Changes) error {
 	m := &p.saved.Map
+	for _, number := range p.strays {
+		if !m.Has(number) { // or else a failback has written it anew
+			changes.SetChunk(p.topic.name, p.index, number, nil)
+		}
+	}
 	for ; m.First < min(p.keepChunk, m.Next); m.First++ {
 		changes.SetChunk(p.topic.name, p.index, m.First, nil)
 	}

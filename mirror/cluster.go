@@ -45,7 +45,7 @@ func Connect(ctx context.Context, config kafkaclient.Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{client: client, seeds: config.Brokers, state: state.New(client), conns: map[string]*kafkaclient.Conn{}}
+	c := &Cluster{client: client, seeds: config.Brokers, state: state.NewWithMaps(client), conns: map[string]*kafkaclient.Conn{}}
 	if err := c.identify(ctx); err != nil {
 		c.Close()
 		return nil, err

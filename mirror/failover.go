@@ -47,7 +47,7 @@ func (c *Cluster) Failover(ctx context.Context, m *Mirror, dryRun bool) (*Handov
 	if err != nil {
 		return nil, err
 	}
-	groups := groupSync{Cluster: c, dryRun: dryRun, sent: map[string]time.Time{}}
+	groups := groupSync{Cluster: c, dryRun: dryRun, sent: map[string]sentCommits{}}
 	if h.Groups, err = groups.sync(ctx, l, copies, commits, leaderPatience); err != nil {
 		return nil, err
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -15,15 +17,38 @@ import (
 	"lifeboat/mirror/state"
 )
 
-// refreshCommitsEvery is well below the shortest usual offsets.retention.minutes.
-const refreshCommitsEvery = 10 * time.Minute
+const (
+	// refreshCommitsEvery is well below the shortest usual offsets.retention.minutes.
+	refreshCommitsEvery = 10 * time.Minute
+	groupsPerFetch      = 500
+)
 
 // A groupSync keeps groups' commits at the target in step with the source's.
 type groupSync struct {
 	*Cluster
 	dryRun bool
-	// sent is when each group's commits were last acknowledged.
-	sent map[string]time.Time
+	// sent is what was last acknowledged for each group.
+	sent map[string]sentCommits
+}
+
+type sentCommits struct {
+	at     time.Time
+	digest uint64
+}
+
+var digestSeed = maphash.MakeSeed()
+
+// digest stands for a group's commits, whatever they replace.
+func digest(commits map[connectors.Partition]state.Commit) (sum uint64) {
+	type entry struct {
+		connectors.Partition
+		state.Commit
+	}
+	for p, commit := range commits {
+		commit.Replaced = 0
+		sum += maphash.Comparable(digestSeed, entry{p, commit})
+	}
+	return sum
 }
 
 // A GroupOutcome sorts the groups that a sync looked at.
@@ -49,35 +74,36 @@ func (g *groupSync) sync(ctx context.Context, l *layout, copies map[string]state
 	if len(source) == 0 {
 		return GroupOutcome{}, nil
 	}
-	recorded, err := g.recordedGroups(copies)
-	if err != nil {
-		return GroupOutcome{}, err
-	}
 	wanted, err := g.translateGroups(ctx, l, copies, source, patience)
 	if err != nil {
 		return GroupOutcome{}, err
 	}
 	maps.DeleteFunc(wanted, func(name string, commits map[connectors.Partition]state.Commit) bool {
-		return time.Since(g.sent[name]) < refreshCommitsEvery && unchanged(commits, recorded[name])
+		return time.Since(g.sent[name].at) < refreshCommitsEvery && g.sent[name].digest == digest(commits)
 	})
 	outcome, err := g.sift(ctx, copies, wanted)
 	if err == nil && !g.dryRun {
 		var late []string
-		late, err = g.send(ctx, wanted, recorded)
+		late, err = g.send(ctx, copies, wanted)
 		outcome.Active = append(outcome.Active, late...)
 	}
 	outcome.Set = slices.Sorted(maps.Keys(wanted))
 	return outcome, err
 }
 
-func unchanged(wanted, recorded map[connectors.Partition]state.Commit) bool {
-	for p, commit := range wanted {
-		last, ok := recorded[p]
-		if commit.Replaced = last.Replaced; !ok || commit != last {
-			return false
+// recordsOf returns what earlier syncs have sent for a group, on those of the partitions that are copies.
+func (g *groupSync) recordsOf(group string, partitions iter.Seq[connectors.Partition], copies map[string]state.Topic) (map[connectors.Partition]state.Commit, error) {
+	recorded := map[connectors.Partition]state.Commit{}
+	for p := range partitions {
+		commit, ok, err := state.Get(g.state, state.CommitKey(p, group))
+		if err != nil {
+			return nil, err
+		}
+		if ok && commit.Serial == copies[p.Topic].Serial {
+			recorded[p] = commit
 		}
 	}
-	return true
+	return recorded, nil
 }
 
 // sift takes the groups that must not be touched out of wanted, and notes what the others' commits replace.
@@ -96,12 +122,12 @@ func (g *groupSync) sift(ctx context.Context, copies map[string]state.Topic, wan
 	if err := g.refresh(ctx); err != nil {
 		return outcome, err
 	}
-	recorded, err := g.recordedGroups(copies)
-	if err != nil {
-		return outcome, err
-	}
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
-		if hasMoved(current[name], recorded[name], copies) {
+		recorded, err := g.recordsOf(name, maps.Keys(current[name]), copies)
+		if err != nil {
+			return outcome, err
+		}
+		if hasMoved(current[name], recorded, copies) {
 			outcome.Moved = append(outcome.Moved, name)
 			delete(wanted, name)
 		}
@@ -132,47 +158,51 @@ func hasMoved(current map[connectors.Partition]int64, recorded map[connectors.Pa
 
 func (c *Cluster) fetchCommits(ctx context.Context, groups []string) (map[string]map[connectors.Partition]int64, error) {
 	commits := map[string]map[connectors.Partition]int64{}
-	if len(groups) == 0 {
-		return commits, nil
-	}
-	return commits, persist(ctx, func() error {
-		for name, fetched := range c.client.Admin.FetchManyOffsets(ctx, groups...) {
-			if err := errors.Join(fetched.Err, fetched.Fetched.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-				return fmt.Errorf("reading the offsets of group %s at the target: %w", name, err)
-			}
-			commits[name] = map[connectors.Partition]int64{}
-			fetched.Fetched.Each(func(o kadm.OffsetResponse) {
-				if o.At >= 0 {
-					commits[name][connectors.Partition{Topic: o.Topic, Index: o.Partition}] = o.At
+	for some := range slices.Chunk(groups, groupsPerFetch) {
+		err := persist(ctx, func() error {
+			for name, fetched := range c.client.Admin.FetchManyOffsets(ctx, some...) {
+				if err := errors.Join(fetched.Err, fetched.Fetched.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+					return fmt.Errorf("reading the offsets of group %s at the target: %w", name, err)
 				}
-			})
+				commits[name] = map[connectors.Partition]int64{}
+				fetched.Fetched.Each(func(o kadm.OffsetResponse) {
+					if o.At >= 0 {
+						commits[name][connectors.Partition{Topic: o.Topic, Index: o.Partition}] = o.At
+					}
+				})
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
 		}
-		return nil
-	})
+	}
+	return commits, nil
 }
 
 // send records the commits as ours and then makes them. Groups that turn out to be active leave wanted.
-func (g *groupSync) send(ctx context.Context, wanted, recorded groupCommits) (active []string, err error) {
+func (g *groupSync) send(ctx context.Context, copies map[string]state.Topic, wanted groupCommits) (active []string, err error) {
 	var changes state.Changes
 	for name, commits := range wanted {
 		delete(g.sent, name)
 		for p, commit := range commits {
-			if commit != recorded[name][p] {
-				state.Set(&changes, state.CommitKey(p, name), commit)
+			key := state.CommitKey(p, name)
+			if last, ok, err := state.Get(g.state, key); err != nil || !ok || last != commit {
+				state.Set(&changes, key, commit)
 			}
 		}
 	}
 	if err := g.put(ctx, &changes); err != nil {
 		return nil, err
 	}
-	if active, err = g.commitAll(ctx, wanted); err != nil {
+	if active, err = g.commitAll(ctx, copies, wanted); err != nil {
 		return active, err
 	}
 	for _, name := range active {
 		delete(wanted, name)
 	}
 	for name := range wanted {
-		g.sent[name] = time.Now()
+		g.sent[name] = sentCommits{time.Now(), digest(wanted[name])}
 	}
 	return active, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
 	"lifeboat/connectors"
@@ -33,10 +34,7 @@ func (g groupCommits) add(group string, p connectors.Partition, commit state.Com
 
 // renameCommits returns the source's commits on the copied topics, not yet translated.
 func renameCommits(groups []connectors.Group, copies map[string]state.Topic) groupCommits {
-	targets := map[string]string{}
-	for name := range copies {
-		targets[copies[name].SourceTopic] = name
-	}
+	targets := targetsBySource(copies)
 	commits := groupCommits{}
 	for _, g := range groups {
 		for p, commit := range g.Commits {
@@ -64,7 +62,11 @@ func (c *Cluster) translators(ctx context.Context, l *layout, copies map[string]
 	for _, p := range partitions {
 		record, checkpoint, start, end := copies[p.Topic], saved[p], starts[p].value, ends[p].value
 		all[p] = result[translator]{err: errors.Join(all[p].err, starts[p].err, ends[p].err), value: func(source int64) (int64, error) {
-			offset, err := c.state.Translate(p.Topic, &record, p.Index, &checkpoint, source)
+			var offset int64
+			err := persist(ctx, func() (err error) {
+				offset, err = c.state.Translate(ctx, p.Topic, &record, p.Index, &checkpoint, source)
+				return err
+			})
 			if offset == checkpoint.End && end == offset+1 && checkpoint.Marked {
 				offset = end // so that a group which has read everything shows no lag
 			}
@@ -90,12 +92,13 @@ func (c *Cluster) translateGroups(ctx context.Context, l *layout, copies map[str
 			err := translators[p].err
 			if err == nil {
 				commit.Sent, err = translators[p].value(commit.Source)
+			} else if patience == 0 && kafkaclient.Transient(err) {
+				continue
 			}
-			if err == nil {
-				translated.add(name, p, commit)
-			} else if patience > 0 || !kafkaclient.Transient(err) {
+			if err != nil {
 				return nil, fmt.Errorf("translating offsets on %s: %w", p, err)
 			}
+			translated.add(name, p, commit)
 		}
 	}
 	return translated, nil
@@ -131,7 +134,7 @@ func firstShardError(err error) error {
 }
 
 // commitAll sends the commits, and returns the groups that refused because they have members.
-func (c *Cluster) commitAll(ctx context.Context, commits groupCommits) (active []string, err error) {
+func (c *Cluster) commitAll(ctx context.Context, copies map[string]state.Topic, commits groupCommits) (active []string, err error) {
 	if len(commits) == 0 {
 		return nil, nil
 	}
@@ -141,7 +144,7 @@ func (c *Cluster) commitAll(ctx context.Context, commits groupCommits) (active [
 	sending.SetLimit(commitsInFlight)
 	for name, group := range commits {
 		sending.Go(func() error {
-			err := persist(ctx, func() error { return c.commit(ctx, name, group) })
+			err := persist(ctx, func() error { return c.commit(ctx, copies, name, group) })
 			if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration) {
 				mu.Lock()
 				defer mu.Unlock()
@@ -156,15 +159,30 @@ func (c *Cluster) commitAll(ctx context.Context, commits groupCommits) (active [
 	return active, err
 }
 
-func (c *Cluster) commit(ctx context.Context, group string, commits map[connectors.Partition]state.Commit) error {
-	var offsets kadm.Offsets
-	for p, commit := range commits {
-		// The source's leader epochs mean nothing here.
-		offsets.Add(kadm.Offset{Topic: p.Topic, Partition: p.Index, At: commit.Sent, LeaderEpoch: -1, Metadata: commit.Metadata})
+// commit builds its own request, because kadm reads metadata before each commit.
+func (c *Cluster) commit(ctx context.Context, copies map[string]state.Topic, group string, commits map[connectors.Partition]state.Commit) error {
+	req := kmsg.NewPtrOffsetCommitRequest()
+	req.Group = group
+	for topic, indexes := range byTopic(slices.Collect(maps.Keys(commits))) {
+		t := kmsg.OffsetCommitRequestTopic{Topic: topic, TopicID: copies[topic].ID}
+		for _, index := range indexes {
+			commit := commits[connectors.Partition{Topic: topic, Index: index}]
+			one := kmsg.NewOffsetCommitRequestTopicPartition() // with no leader epoch: the source's mean nothing here
+			one.Partition, one.Offset, one.Metadata = index, commit.Sent, &commit.Metadata
+			t.Partitions = append(t.Partitions, one)
+		}
+		req.Topics = append(req.Topics, t)
 	}
-	responses, err := c.client.Admin.CommitOffsets(ctx, group, offsets)
+	resp, err := req.RequestWith(ctx, c.client)
 	if err != nil {
 		return err
 	}
-	return responses.Error()
+	for _, t := range resp.Topics {
+		for _, p := range t.Partitions {
+			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

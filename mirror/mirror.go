@@ -203,21 +203,11 @@ func (m *mirrorSink) Flush(ctx context.Context) error {
 		return m.retriable(err)
 	}
 	m.beatDue = false
-	m.troubles.forget(m.wroteTo)
+	m.troubles.forget(m.all())
 	if m.resyncDue.Load() {
 		return connectors.Retriable(errors.New("a topic has stopped and will be resynced"))
 	}
 	return nil
-}
-
-// wroteTo reports whether this session has had records of a target partition acknowledged.
-func (m *mirrorSink) wroteTo(target connectors.Partition) bool {
-	for _, t := range m.topics {
-		if t.name == target.Topic && int(target.Index) < len(t.partitions) {
-			return t.partitions[target.Index].written
-		}
-	}
-	return false
 }
 
 // retriable marks the errors that a new session gets past. It does so by

@@ -163,12 +163,13 @@ func (ts *troubles) resting(p connectors.Partition, now time.Time, once bool) er
 	return t.err
 }
 
-func (ts *troubles) forget(cured func(connectors.Partition) bool) {
+// forget drops the troubles of those partitions that have had records acknowledged.
+func (ts *troubles) forget(partitions []*partition) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	for p := range ts.all {
-		if cured(p) {
-			delete(ts.all, p)
+	for _, p := range partitions {
+		if len(ts.all) > 0 && p.written {
+			delete(ts.all, p.target())
 		}
 	}
 }

@@ -34,12 +34,14 @@ func (m *mirrorSink) takeUp(ctx context.Context, l *layout, inv *connectors.Inve
 	}
 	for _, t := range added {
 		if halted[t.name] == nil {
-			if err := m.bringIn(ctx, l, t, routes[t.name], halted); err != nil {
+			if err := m.bringIn(ctx, l, t, halted); err != nil {
 				return nil, err
 			}
 		}
 	}
-	return slices.DeleteFunc(append(topics, added...), func(t *topic) bool { return halted[t.name] != nil }), nil
+	isHalted := func(t *topic) bool { return halted[t.name] != nil }
+	added = slices.DeleteFunc(added, isHalted)
+	return append(slices.DeleteFunc(topics, isHalted), added...), m.joinOldSource(ctx, added, routes)
 }
 
 // recheck reports whether a topic that is being copied still is what it was on both sides.
@@ -168,7 +170,7 @@ func (m *mirrorSink) releaseCleaner(t *topic) {
 }
 
 // bringIn loads an established topic, and does what its start still lacks.
-func (m *mirrorSink) bringIn(ctx context.Context, l *layout, t *topic, r route, halted topicErrors) error {
+func (m *mirrorSink) bringIn(ctx context.Context, l *layout, t *topic, halted topicErrors) error {
 	m.resynced[t.name] = t.replaced
 	if t.record.Replaces && m.leads() {
 		if err := m.dropOldCopy(ctx, l, t); err != nil {
@@ -176,10 +178,7 @@ func (m *mirrorSink) bringIn(ctx context.Context, l *layout, t *topic, r route, 
 			return nil
 		}
 	}
-	if err := m.load(t); err != nil || !t.record.Continues {
-		return err
-	}
-	return m.joinOldSource(t, r)
+	return m.load(t)
 }
 
 func (m *mirrorSink) dropOldCopy(ctx context.Context, l *layout, t *topic) error {

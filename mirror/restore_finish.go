@@ -94,7 +94,7 @@ func (r *restoreSink) restoreGroups(ctx context.Context, l *layout, copies map[s
 	if err != nil {
 		return err
 	}
-	active, err := r.commitAll(ctx, wanted)
+	active, err := r.commitAll(ctx, copies, wanted)
 	if len(active) > 0 {
 		r.env.Report.Addf(connectors.Failed, "these groups became active at the target, so their offsets are not set: %s; stop their consumers and restore with --groups-only",
 			listed(active))

@@ -10,7 +10,6 @@ import (
 	"lifeboat/connectors"
 	"lifeboat/internal/batch"
 	"lifeboat/internal/produce"
-	"lifeboat/mirror/offsetmap"
 	"lifeboat/mirror/state"
 )
 
@@ -68,8 +67,8 @@ type partition struct {
 	// saved is the checkpoint to come: it is ahead of the stored one while dirty.
 	saved state.Partition
 	dirty bool
-	// shared are the runs that a failback's offset map is still to begin with.
-	shared []offsetmap.Run
+	// strays are the numbers of the chunks that an earlier copy's offset map has left.
+	strays []int64
 	// written is set once the session has sent records.
 	written bool
 	// sent are the source offsets of the records written since the last checkpoint.

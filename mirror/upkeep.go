@@ -30,7 +30,9 @@ type upkeep struct {
 	target *Cluster
 	groups groupSync
 	// followed is each partition's source log start that the target has been brought up to.
-	followed        map[connectors.Partition]int64
+	followed map[connectors.Partition]int64
+	// trimmedTo is the log start at the target that its offset map has been trimmed for.
+	trimmedTo       map[connectors.Partition]int64
 	trimmed, forgot time.Time
 	acls            aclSet // as last applied
 
@@ -50,8 +52,8 @@ type chores struct {
 
 func newUpkeep(m *mirrorSink) *upkeep {
 	return &upkeep{
-		sink: m, target: m.cluster, groups: groupSync{Cluster: m.cluster, sent: map[string]time.Time{}},
-		followed: map[connectors.Partition]int64{}, latest: make(chan chores, 1),
+		sink: m, target: m.cluster, groups: groupSync{Cluster: m.cluster, sent: map[string]sentCommits{}},
+		followed: map[connectors.Partition]int64{}, trimmedTo: map[connectors.Partition]int64{}, latest: make(chan chores, 1),
 	}
 }
 
@@ -124,11 +126,11 @@ func (u *upkeep) syncGroups(ctx context.Context, l *layout, c chores, patience t
 		maps.DeleteFunc(group, func(p connectors.Partition, _ state.Commit) bool { return c.partitions[p] == nil })
 	}
 	outcome, err := u.groups.sync(ctx, l, c.copies, commits, patience)
-	for _, name := range outcome.Active {
-		u.sink.env.Report.Addf(connectors.Note, "the group %s is active at the target, and its offsets there are left alone", name)
+	if len(outcome.Active) > 0 {
+		u.sink.env.Report.Addf(connectors.Note, "these groups are active at the target, and their offsets there are left alone: %s", listed(outcome.Active))
 	}
-	for _, name := range outcome.Moved {
-		u.sink.env.Report.Addf(connectors.Note, "the group %s has offsets of its own at the target, which are left alone", name)
+	if len(outcome.Moved) > 0 {
+		u.sink.env.Report.Addf(connectors.Note, "these groups have offsets of their own at the target, which are left alone: %s", listed(outcome.Moved))
 	}
 	return err
 }
@@ -177,7 +179,7 @@ func (u *upkeep) followStarts(ctx context.Context, l *layout, c chores, patience
 		if saved.Stopped != "" {
 			continue
 		}
-		offset, err := u.target.state.Translate(p.Topic, &record, p.Index, &saved, start)
+		offset, err := u.target.state.Translate(ctx, p.Topic, &record, p.Index, &saved, start)
 		if err != nil {
 			return err
 		}
@@ -237,15 +239,16 @@ func (u *upkeep) trimMaps(ctx context.Context, l *layout, c chores) error {
 		}
 	}
 	for p, start := range u.target.offsets(ctx, l, slices.Collect(maps.Keys(stored)), kafkaclient.LogStart, 0) {
-		if start.err != nil {
+		if start.err != nil || start.value == u.trimmedTo[p] {
 			continue
 		}
 		m := stored[p].Map
-		first, err := m.FirstNeeded(start.value, u.target.state.Chunks(p.Topic, p.Index))
+		first, err := m.FirstNeeded(start.value, u.target.state.Chunks(ctx, p))
 		if err != nil {
 			return fmt.Errorf("%s: %w", p, err)
 		}
 		c.partitions[p].trimMap(first)
+		u.trimmedTo[p] = start.value
 	}
 	return nil
 }

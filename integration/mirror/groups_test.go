@@ -105,15 +105,34 @@ func TestGroupsFarBehindAheadAndExpired(t *testing.T) {
 	})
 }
 
+// fillWithHoles writes one-record transactions. Each marker ends a run of the offset map, and over 64 runs seal a chunk.
+func (p *pair) fillWithHoles(records int) {
+	producer := p.source.NewClient(p.t, kgo.TransactionalID(harness.Name("holes")), kgo.ProducerLinger(0))
+	for i := range records {
+		ctx, record := harness.Context(p.t), &kgo.Record{Topic: p.topic, Value: fmt.Append(nil, i)}
+		harness.Check(p.t, errors.Join(producer.BeginTransaction(), producer.ProduceSync(ctx, record).FirstErr(), producer.EndTransaction(ctx, kgo.TryCommit)))
+	}
+	harness.Eventually(p.t, "the last marker", func() error { return grown(p.source, p.t, p.topic, int64(2*records-1)) })
+}
+
+func TestFailbackTranslatesThroughSealedChunks(t *testing.T) {
+	t.Parallel()
+	p, group := newPair(t, harness.Bundled(t), harness.Target(t)), harness.Name("g")
+	p.source.CreateTopic(t, p.topic, 1)
+	p.fillWithHoles(70)
+	p.once(0)
+	p.failover(0)
+	p.target.Fill(t, p.topic, 1, 5)
+	p.target.Commit(t, group, p.topic, 0, 11)
+	p.reversed().once(0, "--failback")
+	equal(t, "the group's offset", p.source.Commits(t, group, p.topic)[0], 22)
+}
+
 func TestTheOffsetMapIsTrimmedWithTheLog(t *testing.T) {
 	t.Parallel()
 	p := newPair(t, harness.Source(t), harness.Target(t))
 	p.source.CreateTopic(t, p.topic, 1)
-	producer := p.source.NewClient(t, kgo.TransactionalID(harness.Name("holes")))
-	for i := range 70 { // each marker ends a run, and 64 runs fill a chunk
-		ctx, record := harness.Context(t), &kgo.Record{Topic: p.topic, Value: fmt.Append(nil, i)}
-		harness.Check(t, errors.Join(producer.BeginTransaction(), producer.ProduceSync(ctx, record).FirstErr(), producer.EndTransaction(ctx, kgo.TryCommit)))
-	}
+	p.fillWithHoles(70)
 	translate := func(offset string) string {
 		return strings.TrimSpace(harness.Run(t, "offsets", "translate", "--to", p.to, p.topic, "0", offset).Stdout)
 	}
@@ -128,11 +147,11 @@ func TestTheOffsetMapIsTrimmedWithTheLog(t *testing.T) {
 	p.once(0)
 	equal(t, "offset 21", translate("21"), "11")
 	equal(t, "the first chunk is kept", chunkIsKept(), true)
-	p.source.DeleteRecords(t, p.topic, 0, 132)
+	p.source.DeleteRecords(t, p.topic, 0, 138)
 	p.once(0)
 	equal(t, "the first chunk is kept", chunkIsKept(), false)
-	equal(t, "a deleted offset", translate("21"), "66")
-	equal(t, "offset 134", translate("134"), "67")
+	equal(t, "a deleted offset", translate("21"), "69")
+	equal(t, "offset 138", translate("138"), "69")
 }
 
 func TestGroupsInUseAtTheTargetAreLeftAlone(t *testing.T) {

@@ -244,3 +244,16 @@ func TestSeveralMirrorsIntoOneTarget(t *testing.T) {
 	first.once(0)
 	first.same()
 }
+
+func TestANewerStateFormatIsRefused(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, harness.Source(t), harness.StartBundled(t))
+	p.fill(1)
+	p.once(0)
+	p.target.Produce(t, "_lifeboat_state", 0, harness.None, harness.Record{Timestamp: time.Now().UnixMilli(), Key: []byte("v2/topic/orders"), Value: []byte("{}")})
+	p.source.Fill(t, p.topic, 1, 5)
+	for _, said := range []string{p.once(1), p.failover(1)} {
+		harness.Mentions(t, said, "_lifeboat_state", "format version 2", "upgrade Lifeboat")
+	}
+	equal(t, "offsets in the copy", p.target.Total(t, p.topic), 100)
+}

@@ -3,7 +3,7 @@
 // A map is a list of runs that rise in both source and target offset. Full
 // chunks of runs are sealed, numbered and kept by the caller; a [Map] holds
 // only their range of numbers and the unsealed tail. A sealed chunk never
-// changes, so a checkpoint costs what was added and a look-up reads a few chunks.
+// changes, so a checkpoint costs what was added and a look-up reads one or two chunks.
 package offsetmap
 
 import (
@@ -13,9 +13,13 @@ import (
 	"math"
 )
 
-// chunkRuns is the number of runs in a sealed chunk. It bounds the tail, which
-// every checkpoint writes again.
-const chunkRuns = 64
+const (
+	// tailRuns bounds the tail, which every checkpoint writes again.
+	tailRuns = 64
+	// chunkRuns bounds a sealed chunk. A log full of holes makes few large
+	// chunks, since each costs its keeper memory.
+	chunkRuns = 1024
+)
 
 // A Run says that Length consecutive source offsets landed at consecutive target offsets.
 type Run struct{ Source, Target, Length int64 }
@@ -33,8 +37,22 @@ type Map struct {
 	Tail []byte `json:"tail,omitempty"`
 }
 
-// Chunks returns a sealed chunk by its number, or nil if it is not there.
-type Chunks func(number int64) []byte
+// Chunks are the sealed chunks, by number.
+type Chunks struct {
+	// Start returns a chunk's [Start] without reading it, and whether it is there.
+	Start func(number int64) (source int64, ok bool)
+	// Read returns nil for a chunk that is not there.
+	Read func(number int64) ([]byte, error)
+}
+
+// Start returns the first source offset in a chunk.
+func Start(chunk []byte) int64 {
+	source, _ := binary.Uvarint(chunk) // damage shows when the chunk is read
+	return int64(source)
+}
+
+// Has reports whether a sealed chunk is part of the map.
+func (m *Map) Has(number int64) bool { return m.First <= number && number < m.Next }
 
 // ErrCorrupt is wrapped by every error about a missing or malformed chunk.
 var ErrCorrupt = errors.New("the offset map is damaged")
@@ -44,6 +62,10 @@ func (m *Map) Append(runs []Run, seal func(number int64, chunk []byte)) error {
 	tail, err := decode(m.Tail)
 	if err != nil {
 		return err
+	}
+	sealFirst := func(n int) {
+		seal(m.Next, encode(tail[:n]))
+		m.Next, tail = m.Next+1, tail[n:]
 	}
 	for _, r := range runs {
 		var last Run
@@ -57,11 +79,12 @@ func (m *Map) Append(runs []Run, seal func(number int64, chunk []byte)) error {
 			tail[len(tail)-1].Length += r.Length
 			continue
 		case len(tail) == chunkRuns:
-			seal(m.Next, encode(tail))
-			m.Next++
-			tail = tail[:0]
+			sealFirst(chunkRuns)
 		}
 		tail = append(tail, r)
+	}
+	if len(tail) > tailRuns {
+		sealFirst(len(tail) - 1) // the last may still grow
 	}
 	m.Tail = encode(tail)
 	return nil
@@ -70,70 +93,91 @@ func (m *Map) Append(runs []Run, seal func(number int64, chunk []byte)) error {
 // Translate returns the target offset of the first copied record at or after a
 // source offset. It reports false if there is none yet.
 func (m *Map) Translate(source int64, chunks Chunks) (target int64, found bool, err error) {
-	low, high := m.First, m.Next+1 // the tail counts as chunk Next
-	for low < high {
-		// Most groups are near the end, so the tail is tried first.
-		probe := low + (high-low)/2
-		if high > m.Next {
-			probe = m.Next
-		}
-		runs, err := m.runs(probe, chunks)
+	number := m.Next                                // the tail counts as that chunk
+	if len(m.Tail) == 0 || source < Start(m.Tail) { // most groups are near the end
+		above, err := m.search(func(n int64) (bool, error) {
+			start, ok := chunks.Start(n)
+			if !ok {
+				return false, missing(n)
+			}
+			return start > source, nil
+		})
 		if err != nil {
 			return 0, false, err
 		}
-		i := 0
-		for i < len(runs) && runs[i].sourceEnd() <= source {
-			i++
-		}
-		if i == len(runs) {
-			low = probe + 1
-			continue
-		}
-		target, found = runs[i].Target+max(source-runs[i].Source, 0), true
-		if i > 0 || runs[0].Source <= source {
-			break
-		}
-		high = probe
+		number = max(above-1, m.First)
 	}
-	return target, found, nil
+	for ; number <= m.Next; number++ {
+		runs, err := m.runs(number, chunks)
+		if err != nil {
+			return 0, false, err
+		}
+		for _, r := range runs {
+			if r.sourceEnd() > source {
+				return r.Target + max(source-r.Source, 0), true, nil
+			}
+		}
+	}
+	return 0, false, nil
 }
 
 // FirstNeeded returns the number of the first chunk that does not lie wholly
 // below a target offset. First may be raised to it.
 func (m *Map) FirstNeeded(targetStart int64, chunks Chunks) (int64, error) {
-	for n := m.First; n < m.Next; n++ {
-		if runs, err := m.runs(n, chunks); err != nil || runs[len(runs)-1].targetEnd() > targetStart {
-			return n, err
+	needed := func(n int64) (bool, error) {
+		runs, err := m.runs(n, chunks)
+		return err == nil && runs[len(runs)-1].targetEnd() > targetStart, err
+	}
+	if m.First < m.Next {
+		if all, err := needed(m.First); all || err != nil {
+			return m.First, err
 		}
 	}
-	return m.Next, nil
+	return m.search(needed)
 }
 
-// Inverse returns every run with source and target swapped.
-func (m *Map) Inverse(chunks Chunks) ([]Run, error) {
-	var inverse []Run
-	for n := m.First; n <= m.Next; n++ {
-		runs, err := m.runs(n, chunks)
-		if err != nil {
-			return nil, err
-		}
-		for _, r := range runs {
-			inverse = append(inverse, Run{r.Target, r.Source, r.Length})
+// search returns the first sealed chunk for which a rising condition holds, or Next.
+func (m *Map) search(holds func(number int64) (bool, error)) (int64, error) {
+	low, high := m.First, m.Next
+	for low < high {
+		middle := low + (high-low)/2
+		switch yes, err := holds(middle); {
+		case err != nil:
+			return 0, err
+		case yes:
+			high = middle
+		default:
+			low = middle + 1
 		}
 	}
-	return inverse, nil
+	return low, nil
+}
+
+// Invert returns a chunk or a tail with source and target swapped. A map's
+// inverse is the inverse of each of those, under the same numbers.
+func Invert(chunk []byte) ([]byte, error) {
+	runs, err := decode(chunk)
+	for i, r := range runs {
+		runs[i] = Run{r.Target, r.Source, r.Length}
+	}
+	return encode(runs), err
 }
 
 func (m *Map) runs(number int64, chunks Chunks) ([]Run, error) {
 	if number == m.Next {
 		return decode(m.Tail)
 	}
-	chunk := chunks(number)
+	chunk, err := chunks.Read(number)
+	if err != nil {
+		return nil, err
+	}
 	if len(chunk) == 0 {
-		return nil, fmt.Errorf("%w: chunk %d is missing", ErrCorrupt, number)
+		return nil, missing(number)
 	}
 	return decode(chunk)
 }
+
+func missing(number int64) error { return fmt.Errorf("%w: chunk %d is missing", ErrCorrupt, number) }
 
 // encode writes three unsigned varints a run: how far its source and its target
 // start lie past the ends of the run before, and its length.

@@ -12,9 +12,15 @@ import (
 type stored struct {
 	Map
 	chunks map[int64][]byte
+	reads  int
 }
 
-func (s *stored) get(n int64) []byte { return s.chunks[n] }
+func (s *stored) get() Chunks {
+	return Chunks{
+		Start: func(n int64) (int64, bool) { return Start(s.chunks[n]), s.chunks[n] != nil },
+		Read:  func(n int64) ([]byte, error) { s.reads++; return s.chunks[n], nil },
+	}
+}
 
 func (s *stored) append(runs ...Run) error {
 	return s.Append(runs, func(n int64, chunk []byte) { s.chunks[n] = chunk })
@@ -25,7 +31,7 @@ func draw(t *rapid.T) (s *stored, records []Run) {
 	s = &stored{chunks: map[int64][]byte{}}
 	var last Run
 	var pending []Run
-	for range rapid.IntRange(0, 5*chunkRuns).Draw(t, "runs") {
+	for range rapid.IntRange(0, 5*tailRuns).Draw(t, "runs") {
 		last = Run{last.sourceEnd() + rapid.Int64Range(0, 3).Draw(t, "hole"), last.targetEnd() + rapid.Int64Range(0, 2).Draw(t, "markers"), rapid.Int64Range(1, 4).Draw(t, "length")}
 		for i := range last.Length {
 			records = append(records, Run{last.Source + i, last.Target + i, 1})
@@ -48,7 +54,7 @@ func checkAgainst(t *rapid.T, s *stored, records []Run, from int64) {
 		for i < len(records) && records[i].Source < source {
 			i++
 		}
-		got, found, err := s.Translate(source, s.get)
+		got, found, err := s.Translate(source, s.get())
 		if err != nil || found != (i < len(records)) || found && got != records[i].Target {
 			t.Fatalf("offset %d became %d, %v, %v", source, got, found, err)
 		}
@@ -69,7 +75,7 @@ func TestTrimmingKeepsWhatTheTargetStillHas(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s, records := draw(t)
 		start := rapid.Int64Range(0, 1200).Draw(t, "log start")
-		first, err := s.FirstNeeded(start, s.get)
+		first, err := s.FirstNeeded(start, s.get())
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -87,9 +93,13 @@ func TestTrimmingKeepsWhatTheTargetStillHas(t *testing.T) {
 func TestInverseTranslatesBack(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s, records := draw(t)
-		back := &stored{chunks: map[int64][]byte{}}
-		runs, err := s.Inverse(s.get)
-		if err := errors.Join(err, back.append(runs...)); err != nil {
+		back := &stored{Map: s.Map, chunks: map[int64][]byte{}}
+		var err error
+		back.Tail, err = Invert(s.Tail)
+		for n := s.First; err == nil && n < s.Next; n++ {
+			back.chunks[n], err = Invert(s.chunks[n])
+		}
+		if err != nil {
 			t.Fatal(err)
 		}
 		for i, r := range records {
@@ -97,6 +107,23 @@ func TestInverseTranslatesBack(t *testing.T) {
 		}
 		checkAgainst(t, back, records, 0)
 	})
+}
+
+func TestOneRecordTransactionsMakeFewChunks(t *testing.T) {
+	const count = 100_000
+	s, runs := &stored{chunks: map[int64][]byte{}}, make([]Run, count)
+	for i := range int64(count) {
+		runs[i] = Run{2 * i, i, 1}
+	}
+	if err := s.append(runs...); err != nil || len(s.chunks) != count/chunkRuns+1 {
+		t.Fatalf("%d chunks, %v", len(s.chunks), err)
+	}
+	for source := int64(0); source < 2*count-1; source += 89 {
+		s.reads = 0
+		if target, _, err := s.Translate(source, s.get()); err != nil || target != (source+1)/2 || s.reads > 2 {
+			t.Fatalf("offset %d became %d after %d reads, %v", source, target, s.reads, err)
+		}
+	}
 }
 
 func TestRunsMustRise(t *testing.T) {
@@ -110,7 +137,7 @@ func TestRunsMustRise(t *testing.T) {
 
 func TestAMissingChunkIsNamed(t *testing.T) {
 	m := Map{Next: 1, Tail: encode([]Run{{100, 100, 1}})}
-	if _, _, err := m.Translate(5, func(int64) []byte { return nil }); !errors.Is(err, ErrCorrupt) {
+	if _, _, err := m.Translate(5, new(stored).get()); !errors.Is(err, ErrCorrupt) {
 		t.Fatalf("got %v", err)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -11,6 +12,12 @@ import (
 	"lifeboat/connectors"
 	"lifeboat/internal/batch"
 	"lifeboat/internal/kafkaclient"
+)
+
+const (
+	fetchBytes = 4 << 20
+	// staleAfter is half of the day for which Kafka keeps tombstones and markers by default.
+	staleAfter = 12 * time.Hour
 )
 
 var errNoTopic = fmt.Errorf("the topic does not exist: %w", kerr.UnknownTopicOrPartition)
@@ -21,8 +28,14 @@ func (s *Store) Refresh(ctx context.Context) error {
 	err := s.talk(ctx, "reading", func() error {
 		// Unlike a fetch, ListOffsets fails while a new leader's high watermark is still behind.
 		end, err := s.edge(ctx, kafkaclient.HighWatermark)
+		if err == nil && (end < s.position() || s.position() > 0 && time.Since(s.refreshed) > staleAfter) {
+			s.reset(s.topicID) // the log has lost its tail, or removals may have been cleaned away unseen
+		}
 		for err == nil && s.position() < end {
-			err = s.fetch(ctx)
+			s.refreshed, err = time.Now(), s.fetch(ctx)
+		}
+		if err == nil {
+			s.refreshed = time.Now()
 		}
 		return err
 	})
@@ -111,6 +124,9 @@ func (s *Store) reset(topicID [16]byte) {
 	s.topicID, s.next = topicID, 0
 	clear(s.entries)
 	clear(s.open)
+	if s.maps != nil {
+		s.maps = newMapIndex()
+	}
 }
 
 func (s *Store) position() int64 {
@@ -125,7 +141,7 @@ func (s *Store) edge(ctx context.Context, edge kafkaclient.Edge) (int64, error) 
 
 func (s *Store) fetch(ctx context.Context) error {
 	from := s.position()
-	log, err := Fetch(ctx, s.conn, connectors.Partition{Topic: connectors.StateTopic}, s.topicID, from, 4<<20)
+	log, err := s.batches(ctx, from, fetchBytes)
 	if errors.Is(err, kerr.OffsetOutOfRange) {
 		// The log start has moved up, as Kafka's cleaner may move it.
 		start, err := s.edge(ctx, kafkaclient.LogStart)
@@ -137,10 +153,16 @@ func (s *Store) fetch(ctx context.Context) error {
 	for i := 0; err == nil && i < len(log); i++ {
 		err = s.consume(log[i])
 	}
-	if err == nil && s.position() <= from {
-		return fmt.Errorf("nothing came back at offset %d: %w", from, kerr.OffsetNotAvailable)
-	}
 	return err
+}
+
+// batches returns at least one batch that ends at or after an offset.
+func (s *Store) batches(ctx context.Context, from int64, maxBytes int32) ([]batch.Batch, error) {
+	log, err := Fetch(ctx, s.conn, connectors.Partition{Topic: connectors.StateTopic}, s.topicID, from, maxBytes)
+	if err == nil && (len(log) == 0 || log[len(log)-1].LastOffset() < from) {
+		return nil, fmt.Errorf("nothing came back at offset %d: %w", from, kerr.OffsetNotAvailable)
+	}
+	return log, err
 }
 
 // Fetch returns a partition's batches from an offset on, committed or not, with their CRCs checked.

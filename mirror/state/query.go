@@ -1,11 +1,11 @@
 package state
 
 import (
+	"context"
 	"strconv"
 	"strings"
 
 	"lifeboat/connectors"
-	"lifeboat/mirror/offsetmap"
 )
 
 // Topics returns every topic record, by target topic.
@@ -45,18 +45,13 @@ func (s *Store) Partition(name string, topic *Topic, index int32) (Partition, er
 	return p, err
 }
 
-// Chunks returns the sealed chunks of a partition's offset map.
-func (s *Store) Chunks(topic string, index int32) offsetmap.Chunks {
-	return func(number int64) []byte { return s.value(chunkKey(topic, index, number)) }
-}
-
 // Translate returns the target offset of the first copied record at or after a
 // source offset, or the copy's end if there is none.
-func (s *Store) Translate(name string, topic *Topic, index int32, p *Partition, source int64) (int64, error) {
+func (s *Store) Translate(ctx context.Context, name string, topic *Topic, index int32, p *Partition, source int64) (int64, error) {
 	if topic.Original {
 		return min(source+topic.FloorOf(index), p.End), nil
 	}
-	target, found, err := p.Map.Translate(source, s.Chunks(name, index))
+	target, found, err := p.Map.Translate(source, s.Chunks(ctx, connectors.Partition{Topic: name, Index: index}))
 	if !found {
 		target = p.End
 	}

@@ -6,6 +6,7 @@
 //   - It reads past open transactions instead of waiting for them, so one
 //     pipeline's crash never holds up another.
 //   - Plain writes land in order, so a record comes after those that it refers to.
+//   - Its memory follows the records that exist, and not those that were removed.
 package state
 
 import (
@@ -28,15 +29,19 @@ import (
 type Store struct {
 	client *kafkaclient.Client
 
-	io      sync.Mutex // guards the fields below
-	conn    *kafkaclient.Conn
-	topicID [16]byte
-	decoder batch.Decoder
+	io        sync.Mutex // guards the fields below
+	conn      *kafkaclient.Conn
+	topicID   [16]byte
+	decoder   batch.Decoder
+	refreshed time.Time
 
 	mu      sync.RWMutex
-	next    int64 // the offset to read
-	entries map[string]entry
-	open    map[int64][]entry // by producer: records of transactions that have not ended
+	next    int64                       // the offset to read
+	entries map[string]map[string]entry // by kind and key
+	maps    *mapIndex                   // nil if offset maps are passed over
+	open    map[int64][]entry           // by producer: records of transactions that have not ended
+	// removed are the keys of entries that are kept only to outrank an open transaction's.
+	removed []string
 }
 
 type entry struct {
@@ -45,9 +50,21 @@ type entry struct {
 	offset int64
 }
 
-// New returns an empty store, which connects on first use.
+// New returns an empty store, which connects on first use. It passes over offset maps.
 func New(client *kafkaclient.Client) *Store {
-	return &Store{client: client, entries: map[string]entry{}, open: map[int64][]entry{}}
+	return &Store{client: client, entries: map[string]map[string]entry{}, open: map[int64][]entry{}}
+}
+
+// NewWithMaps returns a store that can also translate offsets.
+func NewWithMaps(client *kafkaclient.Client) *Store {
+	s := New(client)
+	s.maps = newMapIndex()
+	return s
+}
+
+func kindOf(key string) string {
+	kind, _, _ := strings.Cut(strings.TrimPrefix(key, version), "/")
+	return kind
 }
 
 // Get returns a record, and whether it is there.
@@ -69,7 +86,7 @@ func unmarshal(key string, raw []byte, v any) error {
 func (s *Store) value(key string) []byte {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.entries[key].value
+	return s.entries[kindOf(key)][key].value
 }
 
 // list returns the records under a prefix, by the rest of their keys.
@@ -78,7 +95,7 @@ func list[T any](s *Store, prefix string) (map[string]T, error) {
 	defer s.mu.RUnlock()
 	prefix += "/"
 	found := map[string]T{}
-	for key, e := range s.entries {
+	for key, e := range s.entries[kindOf(prefix)] {
 		rest, ok := strings.CutPrefix(key, prefix)
 		if !ok || e.value == nil {
 			continue
@@ -137,6 +154,7 @@ func (s *Store) consume(b batch.Batch) error {
 		s.apply(entries)
 	}
 	s.next = b.LastOffset() + 1
+	s.sweep()
 	return nil
 }
 
@@ -144,8 +162,7 @@ func (s *Store) read(b batch.Batch) (entries []entry, err error) {
 	err = s.decoder.Each(b, func(r batch.Raw) error {
 		key, value, err := r.KeyValue()
 		if err == nil && !bytes.HasPrefix(key, []byte(version)) {
-			err = fmt.Errorf("offset %d of the topic %s was written by a newer Lifeboat or by something else; upgrade Lifeboat",
-				r.Offset, connectors.StateTopic)
+			err = errForeign(key, r.Offset)
 		}
 		entries = append(entries, entry{string(key), bytes.Clone(value), r.Offset})
 		return err
@@ -153,47 +170,44 @@ func (s *Store) read(b batch.Batch) (entries []entry, err error) {
 	return entries, err
 }
 
+func errForeign(key []byte, offset int64) error {
+	var found int
+	if _, err := fmt.Sscanf(string(key), "v%d/", &found); err == nil && found > 1 {
+		return fmt.Errorf("offset %d has format version %d, from a newer Lifeboat, and this one reads version 1; upgrade Lifeboat", offset, found)
+	}
+	return fmt.Errorf("offset %d has the key %.40q, which is not Lifeboat's; nothing else may write to this topic", offset, key)
+}
+
 func (s *Store) apply(entries []entry) {
 	for _, e := range entries {
-		if old, ok := s.entries[e.key]; !ok || old.offset <= e.offset {
-			s.entries[e.key] = e
+		kind := kindOf(e.key)
+		if kind == chunkKind {
+			if s.maps != nil {
+				s.maps.apply(e)
+			}
+			continue
+		}
+		if s.entries[kind] == nil {
+			s.entries[kind] = map[string]entry{}
+		}
+		if old, ok := s.entries[kind][e.key]; !ok || old.offset <= e.offset {
+			if s.entries[kind][e.key] = e; e.value == nil {
+				s.removed = append(s.removed, e.key)
+			}
 		}
 	}
 }
 
-// Changes are records to write, in order. The zero value is empty.
-type Changes struct{ entries []entry }
-
-// Set adds a record to c.
-func Set[T any](c *Changes, key Key[T], v T) {
-	raw, err := json.Marshal(v)
-	if err != nil {
-		panic(err) // this package's types always encode
+// sweep forgets the removals that no earlier record can follow any longer.
+func (s *Store) sweep() {
+	if len(s.open) > 0 {
+		return
 	}
-	c.entries = append(c.entries, entry{key: string(key), value: raw})
-}
-
-// Delete adds the removal of a record to c.
-func Delete[T any](c *Changes, key Key[T]) { c.entries = append(c.entries, entry{key: string(key)}) }
-
-// SetChunk adds a sealed chunk of a partition's offset map, or with nil its removal.
-func (c *Changes) SetChunk(topic string, index int32, number int64, chunk []byte) {
-	c.entries = append(c.entries, entry{key: chunkKey(topic, index, number), value: chunk})
-}
-
-// Empty reports whether there is nothing to write.
-func (c *Changes) Empty() bool { return len(c.entries) == 0 }
-
-// Batches returns the records as batches for the state topic.
-func (c *Changes) Batches() (batches []batch.Batch) {
-	const batchSize = 512 << 10
-	var w batch.Builder
-	now := time.Now().UnixMilli()
-	for i, e := range c.entries {
-		w.Add(&batch.Record{Offset: int64(w.Count()), Timestamp: now, Key: []byte(e.key), Value: e.value})
-		if w.Size() >= batchSize || i == len(c.entries)-1 {
-			batches = append(batches, w.Finish(nil, batch.Snappy))
+	for _, key := range s.removed {
+		// One that was put and not yet read back is listed again when it is.
+		if kind := s.entries[kindOf(key)]; kind[key].value == nil && kind[key].offset < s.next {
+			delete(kind, key)
 		}
 	}
-	return batches
+	s.removed = nil
 }

@@ -74,10 +74,12 @@ func TestStoreShowsTheLatestCommittedRecords(t *testing.T) {
 	})
 }
 
-func TestANewerFormatIsRefused(t *testing.T) {
-	var w batch.Builder
-	w.Add(&batch.Record{Key: []byte("v2/topic/orders"), Value: []byte("{}")})
-	if err := New(nil).consume(w.Batch()); err == nil || !strings.Contains(err.Error(), "newer Lifeboat") {
-		t.Fatalf("got %v", err)
+func TestUnknownKeysAreRefused(t *testing.T) {
+	for key, want := range map[string]string{"v2/topic/orders": "format version 2, from a newer Lifeboat", "orders": "not Lifeboat's"} {
+		var w batch.Builder
+		w.Add(&batch.Record{Key: []byte(key), Value: []byte("{}")})
+		if err := New(nil).consume(w.Batch()); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v", key, err)
+		}
 	}
 }
