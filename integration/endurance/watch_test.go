@@ -105,6 +105,9 @@ func (w *watch) mustBeFlat(t *testing.T) {
 			line += fmt.Sprintf("  %.0f (%.0f to %.0f)", third[len(third)/2], third[0], slices.Max(third))
 		}
 		t.Logf("  %-15s%s", g.name, line)
+		if n < 10 { // so few samples may all miss the usual level
+			g.slack *= 3
+		}
 		if thirds[2][n/2] > slices.Max(thirds[0])+g.slack {
 			t.Errorf("the %s has a leak: %s", w.name, g.name)
 		}
