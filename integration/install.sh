@@ -126,7 +126,7 @@ for name in "$@"; do
     console) console ;;
     kcat) from_apt kcat kcat ;;
     kafka) from_maven "$here/peers/kafka/pom.xml" kafka-4.3.1 ;;
-    kafka-2.8) from_maven "$here/peers/kafka-2.8/pom.xml" kafka-2.8 ;;
+    kafka-2.8 | kafka-3.9) from_maven "$here/peers/$name/pom.xml" "$name" ;;
     java-apps) from_maven "$here/peers/java-apps/pom.xml" java-apps ;;
     java-2.8) from_maven "$here/peers/java-2.8/pom.xml" java-2.8 ;;
     kafka-python) kafka_python ;;

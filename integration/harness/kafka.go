@@ -15,6 +15,7 @@ const kafkaRelease = "kafka-4.3.1"
 
 // KafkaOptions describe a cluster of Apache Kafka. The zero value is one node that starts cheaply.
 type KafkaOptions struct {
+	Release    string // "kafka-3.9", or by default the newest
 	Nodes      int
 	Properties []string // "name=value", overriding the harness's own
 	Features   []string // "name=level", such as "transaction.version=0"
@@ -52,7 +53,9 @@ var quickProperties = []string{
 // StartKafka starts Apache Kafka, each node both broker and controller.
 func StartKafka(t T, o KafkaOptions) *Cluster {
 	t.Helper()
-	if o.JVM == nil {
+	if o.JVM == nil && o.Release != "" {
+		o.JVM = oldKafkaJVM
+	} else if o.JVM == nil {
 		o.JVM = quickKafkaJVM(t)
 	}
 	if o.Dir == "" {
@@ -81,7 +84,7 @@ func kafkaNodes(t T, o KafkaOptions, secure *Secure) []*Node {
 	for i := range o.Nodes {
 		n := &Node{Addr: FreeAddr(t), Dir: filepath.Join(o.Dir, fmt.Sprint("node", i+1))}
 		if !exists(n.Dir) {
-			format(t, n.Dir, clusterID, i+1, o.Features)
+			format(t, n.Dir, clusterID, i+1, o)
 		}
 		listeners := "PLAINTEXT://" + n.Addr + secure.listeners()
 		properties := append(nodeProperties(i+1, n.Dir, listeners, controllers[i], voters), secure.properties()...)
@@ -90,7 +93,7 @@ func kafkaNodes(t T, o KafkaOptions, secure *Secure) []*Node {
 		}
 		file := WriteFile(t, "server.properties", strings.Join(append(properties, o.Properties...), "\n"))
 		args := append(append([]string{}, o.JVM...), "kafka.Kafka", file)
-		n.Command = func() *exec.Cmd { return KafkaJava(t, args...) }
+		n.Command = func() *exec.Cmd { return o.java(t, args...) }
 		nodes = append(nodes, n)
 	}
 	return nodes
@@ -115,16 +118,16 @@ func nodeProperties(id int, dir, listeners, controller string, voters []string) 
 
 // format does what Kafka's storage tool does, without a JVM: it copies a folder that the tool once
 // made, and gives it an identity of its own.
-func format(t T, dir, clusterID string, node int, features []string) {
-	name := strings.Join(append([]string{kafkaRelease, "formatted"}, features...), "-")
+func format(t T, dir, clusterID string, node int, o KafkaOptions) {
+	name := strings.Join(append([]string{cmp.Or(o.Release, kafkaRelease), "formatted"}, o.Features...), "-")
 	template := Cached(t, name, func(path string) {
 		properties := nodeProperties(1, path, "PLAINTEXT://127.0.0.1:1", "127.0.0.1:2", []string{"1@127.0.0.1:2"})
 		args := []string{"kafka.tools.StorageTool", "format", "-t", clusterID,
 			"-c", WriteFile(t, "format.properties", strings.Join(properties, "\n"))}
-		for _, feature := range features {
+		for _, feature := range o.Features {
 			args = append(args, "--feature", feature)
 		}
-		Build(t, KafkaJava(t, args...))
+		Build(t, o.java(t, args...))
 	})
 	Check(t, os.CopyFS(dir, os.DirFS(template)))
 	meta := fmt.Sprintf("version=1\ncluster.id=%s\nnode.id=%d\ndirectory.id=%s\n", clusterID, node, newUUID())

@@ -6,16 +6,25 @@ import (
 	"strings"
 )
 
+var oldKafkaJVM = slices.Concat(QuickJVM, []string{"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dzookeeper.sasl.client=false"})
+
+// java prepares a JVM with the options' release on its class path.
+func (o KafkaOptions) java(t T, args ...string) *exec.Cmd {
+	t.Helper()
+	if o.Release == "" {
+		return KafkaJava(t, args...)
+	}
+	Install(t, o.Release)
+	return exec.Command(JDK("java"), append([]string{"-cp", Jars(t, Cache(o.Release))}, args...)...)
+}
+
 // StartOldKafka starts one node of Apache Kafka 2.8 on a ZooKeeper of its own. It can still store
 // the message formats that came before record batches.
 func StartOldKafka(t T, properties ...string) *Cluster {
 	t.Helper()
-	Install(t, "kafka-2.8")
 	java := func(class string, settings ...string) *exec.Cmd {
-		return exec.Command(JDK("java"), slices.Concat(QuickJVM, []string{
-			"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dzookeeper.sasl.client=false", "-cp", Jars(t, Cache("kafka-2.8")),
-			class, WriteFile(t, "server.properties", strings.Join(settings, "\n")),
-		})...)
+		file := WriteFile(t, "server.properties", strings.Join(settings, "\n"))
+		return KafkaOptions{Release: "kafka-2.8"}.java(t, slices.Concat(oldKafkaJVM, []string{class, file})...)
 	}
 	keeper := FreeAddr(t)
 	host, port, _ := strings.Cut(keeper, ":")
