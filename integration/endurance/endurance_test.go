@@ -107,8 +107,8 @@ func (w *world) faults(long bool) []fault {
 		kill("the standby", w.standby.Nodes[0]),
 		{"kill the other daemon", func() { w.victim.Kill() }, func() { w.victim.start(w.t) }},
 	}
-	if long { // its start takes as long as a short run
-		faults = append(faults, kill("Kafka", w.kafka.Nodes[0]))
+	if long { // Kafka's start takes as long as a short run, and costs more than all else
+		faults = append(slices.Repeat(faults, 3), kill("Kafka", w.kafka.Nodes[0]))
 	}
 	return faults
 }
