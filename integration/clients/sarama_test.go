@@ -5,6 +5,7 @@ package clients_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -19,7 +20,7 @@ func TestSarama(t *testing.T) {
 	for _, version := range []sarama.KafkaVersion{sarama.V2_1_0_0, sarama.V2_8_0_0, sarama.MaxVersion} {
 		t.Run(version.String(), func(t *testing.T) {
 			s := saramaRun{t: t, c: broker(t), version: version, topic: h.Name("sarama"), start: time.Now().Add(-time.Minute)}
-			admin, err := sarama.NewClusterAdmin([]string{s.c.Addr}, s.config())
+			admin, err := sarama.NewClusterAdmin(strings.Split(s.c.Addr, ","), s.config())
 			h.Check(t, err)
 			defer admin.Close()
 			h.Check(t, admin.CreateTopic(s.topic, &sarama.TopicDetail{NumPartitions: 1, ReplicationFactor: 1}, false))
@@ -64,7 +65,7 @@ func (s saramaRun) produce() {
 	for codec := sarama.CompressionNone; codec <= sarama.CompressionZSTD; codec++ {
 		config := s.config()
 		config.Producer.Compression = codec
-		client, err := sarama.NewClient([]string{s.c.Addr}, config)
+		client, err := sarama.NewClient(strings.Split(s.c.Addr, ","), config)
 		h.Check(s.t, err)
 		producer, err := sarama.NewSyncProducerFromClient(client)
 		h.Check(s.t, err)
@@ -83,7 +84,7 @@ func (s saramaRun) produce() {
 func (s saramaRun) transact() {
 	config := s.config()
 	config.Producer.Transaction.ID = s.topic
-	producer, err := sarama.NewSyncProducer([]string{s.c.Addr}, config)
+	producer, err := sarama.NewSyncProducer(strings.Split(s.c.Addr, ","), config)
 	h.Check(s.t, err)
 	defer producer.Close()
 	for i, end := range []func() error{producer.AbortTxn, producer.CommitTxn} {
@@ -96,7 +97,7 @@ func (s saramaRun) transact() {
 
 // consume joins the group, takes n records, commits them and leaves.
 func (s saramaRun) consume(n int) string {
-	group, err := sarama.NewConsumerGroup([]string{s.c.Addr}, s.topic, s.config())
+	group, err := sarama.NewConsumerGroup(strings.Split(s.c.Addr, ","), s.topic, s.config())
 	h.Check(s.t, err)
 	defer group.Close()
 	ctx, done := context.WithCancel(h.Context(s.t))

@@ -179,7 +179,7 @@ public class JavaClient {
 
     static String create(String suffix, int partitions) throws Exception {
         String topic = name + "-" + suffix;
-        admin.createTopics(List.of(new NewTopic(topic, partitions, (short) 1))).all().get();
+        admin.createTopics(List.of(new NewTopic(topic, partitions, (short) -1))).all().get();
         until(topic + " to appear", () -> admin.listTopics().names().get().contains(topic));
         return topic;
     }
