@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"crypto/md5"
 	"errors"
 	"fmt"
 	"io"
@@ -9,10 +10,10 @@ import (
 	"net/url"
 	"strings"
 	"time"
+	"unicode"
 
 	"gocloud.dev/blob"
 	"gocloud.dev/blob/s3blob"
-	"gocloud.dev/gcerrors"
 )
 
 // A bucket is a [Store] in a cloud, whose every request is timed out and retried.
@@ -56,18 +57,28 @@ func openBucket(ctx context.Context, u *url.URL) (Store, error) {
 	if b.blobs, err = open(context.WithoutCancel(ctx), &bare); err != nil {
 		return nil, fmt.Errorf("open %s: %s", name, strings.ReplaceAll(err.Error(), bare.String(), name))
 	}
-	b.upload, b.remove = b.uploadPortably, b.removePortably
+	b.remove = b.removePortably
+	b.tuneAzure()
 	return b, b.tuneS3(ctx, u.Host, query)
 }
 
-func (b *bucket) uploadPortably(ctx context.Context, key string, parts [][]byte, exclusive bool) error {
-	// Azure drops a blob's staged blocks when anyone commits it, so racing writers must each send one request.
-	blockSize := Size(parts) + 1
-	if !exclusive {
-		blockSize = min(blockSize, 4<<20)
+// escaped reports whether gocloud, which does the reading, knows an object by another key in any cloud.
+func escaped(key string) bool {
+	return strings.Contains(key, "../") || strings.ContainsFunc(key, unicode.IsControl)
+}
+
+func md5Of(parts [][]byte) []byte {
+	sum := md5.New()
+	for _, part := range parts {
+		sum.Write(part)
 	}
+	return sum.Sum(nil)
+}
+
+// uploadPortably serves the keys that gocloud escapes, at the cost of a copy.
+func (b *bucket) uploadPortably(ctx context.Context, key string, parts [][]byte, exclusive bool) error {
 	return b.blobs.Upload(ctx, key, newPartsReader(parts), &blob.WriterOptions{
-		ContentType: contentType, IfNotExist: exclusive, BufferSize: blockSize, MaxConcurrency: 1, BeforeWrite: checksumForAzure,
+		ContentType: contentType, ContentMD5: md5Of(parts), IfNotExist: exclusive, BufferSize: Size(parts) + 1, MaxConcurrency: 1,
 	})
 }
 
@@ -86,7 +97,7 @@ func (b *bucket) Put(ctx context.Context, key string, parts ...[]byte) error {
 func (b *bucket) Create(ctx context.Context, key string, data []byte) error {
 	return b.retrier.do(ctx, "write", key, len(data), func(ctx context.Context) error {
 		err := b.upload(ctx, b.prefix+key, [][]byte{data}, true)
-		if gcerrors.Code(err) == gcerrors.FailedPrecondition || httpStatus(err) == http.StatusPreconditionFailed {
+		if apiCode(err) == "BlobAlreadyExists" || httpStatus(err) == http.StatusPreconditionFailed {
 			return ErrExists
 		}
 		return err

@@ -6,9 +6,6 @@ import (
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
-	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob"
-	azureblob "github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
-	_ "gocloud.dev/blob/azureblob" // azblob:// URLs
 	"google.golang.org/api/googleapi"
 )
 
@@ -44,15 +41,6 @@ func apiCode(err error) string {
 
 func bucketMissing(err error) bool {
 	return apiCode(err) == "NoSuchBucket" || apiCode(err) == "ContainerNotFound" || errors.Is(err, errNoBucket)
-}
-
-// checksumForAzure has Azure refuse bytes that were damaged on the way, which its SDK does not by default.
-func checksumForAzure(as func(any) bool) error {
-	var options *azblob.UploadStreamOptions
-	if as(&options) {
-		options.TransactionalValidation = azureblob.TransferValidationTypeComputeCRC64()
-	}
-	return nil
 }
 
 // withoutQuery takes the query out of the URL that a failed connection's error

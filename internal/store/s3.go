@@ -2,12 +2,10 @@ package store
 
 import (
 	"context"
-	"crypto/md5"
 	"encoding/base64"
 	"net/http"
 	"net/url"
 	"strings"
-	"unicode"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
@@ -41,7 +39,7 @@ func (b *bucket) tuneS3(ctx context.Context, name string, query url.Values) (err
 	b.upload = b.s3Uploader(client, name, options)
 	// gocloud would ask first whether the object is there, and take a missing bucket for a no.
 	b.remove = func(ctx context.Context, key string) error {
-		if escapedOnS3(key) {
+		if escaped(key) {
 			return b.removePortably(ctx, key)
 		}
 		_, err := client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &name, Key: &key})
@@ -51,16 +49,11 @@ func (b *bucket) tuneS3(ctx context.Context, name string, query url.Values) (err
 	return err
 }
 
-// escapedOnS3 reports whether gocloud, which does the reading, knows an object by another key.
-func escapedOnS3(key string) bool {
-	return strings.Contains(key, "../") || strings.ContainsFunc(key, unicode.IsControl)
-}
-
 // s3Uploader returns a function that sends an object in one request from the
 // caller's own memory, where gocloud would copy it into buffers of several megabytes first.
 func (b *bucket) s3Uploader(client *s3.Client, name string, options *s3blob.Options) func(context.Context, string, [][]byte, bool) error {
 	return func(ctx context.Context, key string, parts [][]byte, exclusive bool) error {
-		if escapedOnS3(key) {
+		if escaped(key) {
 			return b.uploadPortably(ctx, key, parts, exclusive)
 		}
 		in := &s3.PutObjectInput{
@@ -79,11 +72,7 @@ func (b *bucket) s3Uploader(client *s3.Client, name string, options *s3blob.Opti
 		// The SDK's CRC32 guards the body without a SHA-256 pass. Where that is turned
 		// off for an older store, MD5 does, and Object Lock demands one or the other.
 		if options.RequestChecksumCalculation == aws.RequestChecksumCalculationWhenRequired {
-			sum := md5.New()
-			for _, part := range parts {
-				sum.Write(part)
-			}
-			in.ContentMD5 = new(base64.StdEncoding.EncodeToString(sum.Sum(nil)))
+			in.ContentMD5 = new(base64.StdEncoding.EncodeToString(md5Of(parts)))
 		}
 		_, err := client.PutObject(ctx, in, s3.WithAPIOptions(v4.SwapComputePayloadSHA256ForUnsignedPayloadMiddleware))
 		return err

@@ -153,7 +153,7 @@ func TestAzureGetsAChecksumAndErrorsShowNoToken(t *testing.T) {
 			panic(http.ErrAbortHandler)
 		case r.Method == http.MethodDelete:
 			w.Header().Set("X-Ms-Error-Code", "BlobImmutableDueToPolicy")
-		case r.Header.Get("X-Ms-Content-Crc64") != "" && r.Header.Get("If-None-Match") == "*" && !r.URL.Query().Has("comp"):
+		case r.Header.Get("Content-Md5")+r.Header.Get("X-Ms-Blob-Content-Md5") != "" && r.Header.Get("If-None-Match") == "*" && !r.URL.Query().Has("comp"):
 			w.Header().Set("X-Ms-Error-Code", "BlobAlreadyExists")
 		}
 		w.WriteHeader(http.StatusConflict)
@@ -166,8 +166,10 @@ func TestAzureGetsAChecksumAndErrorsShowNoToken(t *testing.T) {
 		t.Setenv("AZURE_STORAGE_"+name, value)
 	}
 	s, ctx := open(t, "azblob://container"), policy.WithRetryOptions(t.Context(), policy.RetryOptions{MaxRetries: -1})
-	if err := s.Create(ctx, "key", make([]byte, 5<<20)); !errors.Is(err, store.ErrExists) {
-		t.Errorf("a large conditional write gave %v", err)
+	for _, key := range []string{"key", "100%"} {
+		if err := s.Create(ctx, key, make([]byte, 5<<20)); !errors.Is(err, store.ErrExists) {
+			t.Errorf("a large conditional write of %s gave %v", key, err)
+		}
 	}
 	if err := s.Delete(ctx, "key"); err == nil || errors.Is(err, store.ErrUnavailable) || strings.Contains(err.Error(), "hush") {
 		t.Errorf("deleting a locked blob gave %v", err)
