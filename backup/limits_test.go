@@ -5,6 +5,8 @@ import (
 	"compress/gzip"
 	"fmt"
 	"maps"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -79,14 +81,25 @@ func FuzzCatalog(f *testing.F) {
 	check(f, err)
 	objects, key := maps.Clone(sound.objects), catalog.Key(catalog.Folder, log.Seq+1)
 	check(f, catalog.Restart(f.Context(), sound, log.Seq, &log.History))
-	f.Add(catalogText(f, sound.objects[key]))
+	// Random bytes seldom leave JSON whole, so the long form also gives each value in turn some awkward ones.
+	add := func(text string) {
+		if f.Add(text); os.Getenv("LIFEBOAT_LONG") == "" {
+			return
+		}
+		for _, at := range regexp.MustCompile(`:(\d+|"[^"]*"|\{[^{}]*\})`).FindAllStringIndex(text, -1) {
+			for _, value := range []string{"null", "-1", "7", "9223372036854775807"} {
+				f.Add(text[:at[0]+1] + value + text[at[1]:])
+			}
+		}
+	}
+	add(catalogText(f, sound.objects[key]))
 	for _, seq := range []int64{log.Seq - 1, log.Seq} {
-		f.Add(strings.Replace(catalogText(f, objects[catalog.Key(catalog.Folder, seq)]), fmt.Sprint(`"seq":`, seq), fmt.Sprint(`"seq":`, log.Seq+1), 1))
+		add(strings.Replace(catalogText(f, objects[catalog.Key(catalog.Folder, seq)]), fmt.Sprint(`"seq":`, seq), fmt.Sprint(`"seq":`, log.Seq+1), 1))
 	}
 	opening := fmt.Sprintf(`{"version":1,"seq":%d,`, log.Seq+1)
-	f.Add(opening + `"run":{"name":"p"},"share":{"pipeline":"p","shards":2,"parts":{"orders/0":{"chain":"1.2","end":9}}}}`)
-	f.Add(opening + `"snapshot":{"id":"s","pipeline":"p","topics":{"users":null},"parts":{"orders/0":null},"commits":{"orders/0/g":{}}}}`)
-	f.Add(opening + `"damage":[{"chain":"1.2","below":3}],"prune":{"snapshots":["s"],"cuts":[{"chain":"1.2","objects":["k"]}],"fence":["p"]}}`)
+	add(opening + `"run":{"name":"p"},"share":{"pipeline":"p","shards":2,"parts":{"orders/0":{"chain":"1.2","end":9}}}}`)
+	add(opening + `"snapshot":{"id":"s","pipeline":"p","topics":{"users":null},"parts":{"orders/0":null},"commits":{"orders/0/g":{}}}}`)
+	add(opening + `"damage":[{"chain":"1.2","below":3}],"prune":{"snapshots":["s"],"cuts":[{"chain":"1.2","objects":["k"]}],"fence":["p"]}}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		b := newBucket(t)
 		b.objects = maps.Clone(objects)

@@ -37,10 +37,12 @@ func (l *Log) last(ctx context.Context) (int64, error) {
 		return 0, err
 	}
 	for last := slices.Max(append(listed, 0)); ; last++ {
-		if _, err := l.store.Get(ctx, Key(Folder, last+1)); errors.Is(err, store.ErrNotFound) {
-			return last, nil
-		} else if err != nil && !errors.Is(err, store.ErrTooLarge) {
+		switch _, err := l.store.Get(ctx, Key(Folder, last+1)); {
+		case err == nil:
+		case errors.Is(err, store.ErrUnavailable) || ctx.Err() != nil:
 			return 0, fmt.Errorf("read the catalog: %w", err)
+		default: // some policies answer a missing key with a refusal
+			return last, nil
 		}
 	}
 }
