@@ -23,7 +23,7 @@ common() {
   for shell in bash zsh fish; do
     "$native" completion "$shell" >"$work/common/completions/lifeboat.$shell"
   done
-  git ls-files -z LICENSE README.md docs configs | tar --null -T - -cf - | tar -xf - -C "$work/common"
+  git ls-files -z LICENSE README.md CONTRIBUTING.md docs configs examples | tar --null -T - -cf - | tar -xf - -C "$work/common"
 }
 
 # archive OS ARCH
@@ -45,7 +45,7 @@ deb() {
   install -D -m 644 "$work/common/completions/lifeboat.zsh" "$root/usr/share/zsh/vendor-completions/_lifeboat"
   install -D -m 644 "$work/common/completions/lifeboat.fish" "$root/usr/share/fish/vendor_completions.d/lifeboat.fish"
   install -D -m 644 LICENSE "$root/usr/share/doc/lifeboat/copyright"
-  cp -R "$work/common"/{docs,configs} "$root/usr/share/doc/lifeboat/"
+  cp -R "$work/common"/{docs,configs,examples} "$root/usr/share/doc/lifeboat/"
   mkdir "$root/DEBIAN"
   echo /etc/lifeboat/lifeboat.yaml >"$root/DEBIAN/conffiles"
   cat >"$root/DEBIAN/control" <<CONTROL
