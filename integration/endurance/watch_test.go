@@ -33,7 +33,7 @@ var gauges = []gauge{
 	{files, "", 1, 4},
 }
 
-// A watch samples one process, and counts the files in some folders of its own.
+// A watch samples one process, and counts the files in its folders, such as temporary ones.
 type watch struct {
 	name, http string
 	process    *h.Process
@@ -83,7 +83,8 @@ func (w *watch) sample(t *testing.T) {
 func (w *watch) countFiles() (n float64) {
 	for _, folder := range w.folders {
 		_ = filepath.WalkDir(folder, func(_ string, entry fs.DirEntry, err error) error {
-			if err == nil && !entry.IsDir() { // files come and go meanwhile
+			// Files come and go meanwhile, and segments hold data.
+			if err == nil && !entry.IsDir() && !slices.Contains([]string{".log", ".index"}, filepath.Ext(entry.Name())) {
 				n++
 			}
 			return nil
