@@ -138,11 +138,11 @@ func (s *source) take(p *process, at *connectors.Position) error {
 		return err
 	}
 	cursor := at.Cursor
-	err = format.ParseRecord(m.Value, &m, func(name, raw []byte) error {
+	err = format.ParseRecord(m.Value, &m, func(name []byte, in *jsonscan.Scanner) error {
 		if string(name) != "cursor" {
 			return format.ErrUnknownMember
 		}
-		text, err := jsonscan.Unquote(raw)
+		text, err := in.Text()
 		cursor = string(text)
 		return err
 	})

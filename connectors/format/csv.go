@@ -135,7 +135,7 @@ func (d *Decoder) columnNames() (names []string, err error) {
 		switch at := strings.IndexAny(name, ";\t|"); {
 		case seen[name] && name != "":
 			return nil, fmt.Errorf("the header names %.40q twice", name)
-		case len(d.cells) == 1 && strings.HasPrefix(name, "sep="):
+		case len(names) == 0 && strings.HasPrefix(name, "sep="):
 			return nil, errors.New("the first row must be the header; remove the sep= line and set delimiter")
 		case len(d.cells) == 1 && at >= 0 && d.config.Delimiter == "":
 			return nil, fmt.Errorf("the header has no commas; set delimiter: %q", name[at:at+1])

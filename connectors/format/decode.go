@@ -109,7 +109,14 @@ func (d *Decoder) parse(line []byte, m *connectors.Message) (isRecord bool, err 
 	case jsonscan.KindOf(line) == jsonscan.Null:
 		m.Value = nil
 	}
-	return true, jsonscan.Check(line)
+	switch err = jsonscan.Check(line); {
+	case err == nil:
+	case bytes.IndexByte(line, '\r') >= 0:
+		err = fmt.Errorf("%w; if its lines end in a bare CR, save the file with LF or CRLF", err)
+	case len(bytes.TrimSpace(line)) == 1:
+		err = fmt.Errorf("%w; each line must be one whole value, which jq -c '.[]' makes of an array", err)
+	}
+	return true, err
 }
 
 // line passes the next line or CSV row, and returns it without its line break.

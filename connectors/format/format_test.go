@@ -41,6 +41,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for _, c := range []struct{ name, text, want string }{
 		{"a.log", "\uFEFFone\r\n\r\ntwo", "1:one|2:|3:two"},
 		{"a.log", "\xff\xfeo\x00", "fatal the text is UTF-16; save it as UTF-8"},
+		{"a.csv", "sep=,\na,b\n", "fatal line 1: the first row must be the header; remove the sep= line and set delimiter"},
+		{"a.jsonl", "1\r2\r", "bad line 1: invalid JSON: want the end near byte 1; if its lines end in a bare CR, save the file with LF or CRLF"},
 		{"a.JSONL", "{\"n\":1.10}\r\n \r\nnull\n{oops\n2", `1:{"n":1.10}|3:tombstone|bad line 4: invalid JSON at byte 1: invalid character 'o' at start of string (expecting '"')|5:2`},
 		{"a.csv", "\uFEFF\"id\", note,\r\n\r\n1,\"a,\"\"b\"\"\nc\",\r\n,,\r\n2,5\" pipe,", `3:{"id":"1","note":"a,\"b\"\nc"}|6:{"id":"2","note":"5\" pipe"}`},
 		{"a.tsv.gz", "a\tb\n1,2\t3\n", `2:{"a":"1,2","b":"3"}`},

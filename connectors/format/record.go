@@ -66,36 +66,21 @@ func appendBytes(dst []byte, name, textSuffix string, b []byte) []byte {
 
 // ParseRecord reads what AppendRecord wrote into m, which then points into
 // line. It leaves alone what the line does not give, and passes over the topic,
-// partition and offset. other, if set, is given members that it does not know.
-func ParseRecord(line []byte, m *connectors.Message, other func(name, value []byte) error) error {
+// partition and offset. other, if set, must pass the members that it does not know.
+func ParseRecord(line []byte, m *connectors.Message, other func(name []byte, in *jsonscan.Scanner) error) error {
 	hasValue := false
-	err := jsonscan.Members(line, func(name, raw []byte) (err error) {
-		switch string(name) {
-		case "topic", "partition", "offset":
-		case "timestamp":
-			if m.Timestamp, err = strconv.ParseInt(string(raw), 10, 64); err != nil {
-				err = errors.New("want whole milliseconds since 1970")
+	err := jsonscan.Scan(line, func(in *jsonscan.Scanner) error {
+		return in.Object(func(name []byte) error {
+			hasValue = hasValue || bytes.HasPrefix(name, []byte("value"))
+			err := parseMember(name, in, m)
+			if errors.Is(err, ErrUnknownMember) && other != nil {
+				err = other(name, in)
 			}
-		case "key", "key_base64":
-			m.Key, err = parseBytes(name, raw)
-		case "value":
-			if m.Value, hasValue = raw, true; jsonscan.KindOf(raw) == jsonscan.Null {
-				m.Value = nil
+			if err != nil {
+				return fmt.Errorf("%.40q: %w", name, err)
 			}
-		case "value_text", "value_base64":
-			hasValue = true
-			m.Value, err = parseBytes(name, raw)
-		case "headers":
-			m.Headers, err = parseHeaders(raw)
-		default:
-			if err = ErrUnknownMember; other != nil {
-				err = other(name, raw)
-			}
-		}
-		if err != nil {
-			return fmt.Errorf("%.40q: %w", name, err)
-		}
-		return nil
+			return nil
+		})
 	})
 	if err == nil && !hasValue {
 		return errors.New(`a record needs "value", "value_text" or "value_base64"`)
@@ -103,23 +88,43 @@ func ParseRecord(line []byte, m *connectors.Message, other func(name, value []by
 	return err
 }
 
+func parseMember(name []byte, in *jsonscan.Scanner, m *connectors.Message) (err error) {
+	switch string(name) {
+	case "topic", "partition", "offset":
+		err = in.Skip()
+	case "timestamp":
+		raw, _ := in.Raw()
+		if m.Timestamp, err = strconv.ParseInt(string(raw), 10, 64); err != nil {
+			err = errors.New("want whole milliseconds since 1970")
+		}
+	case "key", "key_base64":
+		m.Key, err = parseBytes(name, in)
+	case "value":
+		if m.Value, err = in.Raw(); jsonscan.KindOf(m.Value) == jsonscan.Null {
+			m.Value = nil
+		}
+	case "value_text", "value_base64":
+		m.Value, err = parseBytes(name, in)
+	case "headers":
+		m.Headers, err = parseHeaders(in)
+	default:
+		err = ErrUnknownMember
+	}
+	return err
+}
+
 // ErrUnknownMember is about a name that a record's object cannot have.
 var ErrUnknownMember = errors.New(`a record has only "key", "value", "headers" and "timestamp"`)
 
-func parseBytes(name, raw []byte) ([]byte, error) {
-	if jsonscan.KindOf(raw) == jsonscan.Null {
-		return nil, nil
+func parseBytes(name []byte, in *jsonscan.Scanner) ([]byte, error) {
+	if in.Peek() == jsonscan.Null {
+		return nil, in.Skip()
 	}
-	text, err := jsonscan.Unquote(raw)
-	switch {
-	case err != nil:
-		return nil, errors.New("want a string or null")
-	case bytes.HasSuffix(name, []byte("_base64")):
+	text, err := in.Text()
+	if err == nil && bytes.HasSuffix(name, []byte("_base64")) {
 		return base64.StdEncoding.AppendDecode([]byte{}, text)
-	case text == nil:
-		return []byte{}, nil
 	}
-	return text, nil
+	return text, err
 }
 
 // maxHeaders is more than fit in a record of Kafka's default size.
@@ -127,15 +132,15 @@ const maxHeaders = 1 << 19
 
 var errManyHeaders = fmt.Errorf("there are more than %d", maxHeaders)
 
-func parseHeaders(list []byte) (headers []connectors.Header, err error) {
-	err = jsonscan.Elements(list, func(object []byte) error {
+func parseHeaders(in *jsonscan.Scanner) (headers []connectors.Header, err error) {
+	err = in.Array(func() error {
 		if len(headers) == maxHeaders {
 			return errManyHeaders
 		}
 		headers = append(headers, connectors.Header{})
 		h := &headers[len(headers)-1]
-		return jsonscan.Members(object, func(name, raw []byte) error {
-			content, err := parseBytes(name, raw)
+		return in.Object(func(name []byte) error {
+			content, err := parseBytes(name, in)
 			switch string(name) {
 			case "key", "key_base64":
 				h.Key = string(content)
@@ -147,10 +152,8 @@ func parseHeaders(list []byte) (headers []connectors.Header, err error) {
 			return err
 		})
 	})
-	if errors.Is(err, errManyHeaders) {
-		return nil, err
-	} else if err != nil {
-		return nil, errors.New(`want a list such as [{"key": "name", "value": "text"}]`)
+	if err != nil && !errors.Is(err, errManyHeaders) {
+		err = errors.New(`want a list such as [{"key": "name", "value": "text"}]`)
 	}
-	return headers, nil
+	return headers, err
 }

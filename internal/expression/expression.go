@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strconv"
 	"sync"
 	"time"
 
@@ -153,11 +154,13 @@ func (e *Expression) JSON(r *connectors.Record) ([]byte, error) {
 }
 
 func (e *Expression) marshal(result any) ([]byte, error) {
-	if raw, ok := result.(verbatim); ok {
-		return []byte(raw), nil
-	}
-	if text, ok := result.(string); ok {
-		return jsonscan.AppendString(nil, []byte(text)), nil
+	switch v := result.(type) {
+	case verbatim:
+		return []byte(v), nil
+	case string:
+		return jsonscan.AppendString(make([]byte, 0, len(v)+2), []byte(v)), nil
+	case int:
+		return strconv.AppendInt(nil, int64(v), 10), nil
 	}
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)

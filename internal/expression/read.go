@@ -116,12 +116,18 @@ func (r *reading) descend(v []byte, steps []string) []byte {
 }
 
 func (r *reading) decode(v []byte) (decoded any) {
-	if v != nil {
-		r.fail(jsonscan.Scan(v, func(s *jsonscan.Scanner) error {
-			decoded = r.next(s)
-			return r.err
-		}))
+	switch kind := jsonscan.KindOf(v); {
+	case kind == jsonscan.Invalid: // the field is missing
+		return nil
+	case kind == jsonscan.Number:
+		return r.number(v)
+	case kind == jsonscan.String && bytes.IndexByte(v, '\\') < 0:
+		return string(v[1 : len(v)-1])
 	}
+	r.fail(jsonscan.Scan(v, func(s *jsonscan.Scanner) error {
+		decoded = r.next(s)
+		return r.err
+	}))
 	return decoded
 }
 
