@@ -15,8 +15,8 @@ import (
 	"lifeboat/connectors"
 )
 
-// rowsAtOnce is how many rows are taken apart before the writer gets them, while they are still in cache.
-const rowsAtOnce = 128
+// So many rows, or bytes, are taken apart before the writer gets them, while they are still in cache.
+const rowsAtOnce, bytesAtOnce = 128, 128 << 10
 
 var codecs = map[string]compress.Codec{
 	"none": &parquet.Uncompressed, "snappy": &parquet.Snappy, "gzip": &gzip.Codec{Level: 2}, "zstd": &zstd.Codec{Level: zstd.SpeedFastest},
@@ -38,6 +38,7 @@ func NewTable(earlier *Type, pins Pins, compression string) (*Table, error) {
 	return &Table{root: root, options: []parquet.WriterOption{
 		parquet.Compression(codecs[compression]), parquet.DataPageVersion(1), parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain),
 		parquet.PageBufferSize(128 << 10), parquet.WriteBufferSize(0),
+		parquet.DataPageStatistics(false), // they repeat two whole values in each page, and readers use the index
 	}}, pins.apply(root)
 }
 
@@ -71,7 +72,7 @@ func (t *Table) Encode(out io.Writer, records []connectors.Record, faults []erro
 
 // fill gives a writer the records. If one fails, it only checks the rest, and the writer is to be dropped.
 func fill(w *parquet.GenericWriter[any], s *shredder, records []connectors.Record, faults []error) (clean bool, misfits []int, err error) {
-	clean = true
+	clean, size := true, 0
 	for i := range records {
 		if faults[i] == nil {
 			err := s.add(&records[i])
@@ -81,9 +82,10 @@ func fill(w *parquet.GenericWriter[any], s *shredder, records []connectors.Recor
 				faults[i] = err
 			}
 		}
-		if (i+1)%rowsAtOnce != 0 && i+1 < len(records) {
+		if size += len(records[i].Value); (i+1)%rowsAtOnce != 0 && size < bytesAtOnce && i+1 < len(records) {
 			continue
 		}
+		size = 0
 		for c, values := range s.columns {
 			if s.columns[c] = values[:0]; clean && len(values) > 0 {
 				if _, err := w.ColumnWriters()[c].WriteRowValues(values); err != nil {
