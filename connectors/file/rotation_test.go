@@ -2,6 +2,7 @@ package file_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"lifeboat/connectors"
 	"lifeboat/connectors/file"
 	"lifeboat/internal/engine"
+	"lifeboat/internal/statefile"
 )
 
 // A bench is a folder of logs that a pipeline copies to out.txt.
@@ -203,6 +205,19 @@ func TestPositionsDoNotOutgrowTheFiles(t *testing.T) {
 	b.check()
 	if kept := strings.Count(b.read("out.txt.state"), `"cursor"`); kept != files+100 || strings.Count(b.read("out.txt.state"), `"offset"`) != kept {
 		t.Errorf("%d positions are kept for %d files", kept, files)
+	}
+}
+
+func TestANewerPositionIsRefused(t *testing.T) {
+	b := &bench{T: t, dir: t.TempDir(), pattern: "app.log"}
+	b.log("app.log", 1)
+	b.runOnce()
+	state, err := statefile.Open(b.path("out.txt.state"))
+	must(t, err)
+	newer := connectors.Positions{{Topic: "logs"}: {Started: true, Cursor: `{"file":2}`}}
+	must(t, errors.Join(state.Save(map[string]any{"pipeline": "test", "positions": newer}), state.Close()))
+	if err := b.pipeline(true).Run(t.Context()); !strings.Contains(fmt.Sprint(err), "newer Lifeboat") {
+		t.Errorf("the run ends with %v", err)
 	}
 }
 

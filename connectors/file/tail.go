@@ -25,12 +25,15 @@ const (
 	turn = 32 << 20
 )
 
+const cursorVersion = 1
+
 // A cursor is a file's [connectors.Position.Cursor].
 type cursor struct {
-	Path   string       `json:"path"`
-	Family string       `json:"family"`
-	Inode  inode        `json:"inode"`
-	Place  format.Place `json:"place"`
+	Version int          `json:"file"`
+	Path    string       `json:"path"`
+	Family  string       `json:"family"`
+	Inode   inode        `json:"inode"`
+	Place   format.Place `json:"place"`
 	// Modified is the file's time when it was last read.
 	Modified int64 `json:"modified,omitempty"`
 	// Done is the file's stamp when it was last read to its end.

@@ -37,7 +37,9 @@ func newWatcher(s *source, out connectors.Output) (*watcher, error) {
 		t := &tail{partition: connectors.Partition{Topic: s.config.Topic, Index: p.Index}, skipTo: stored[p].Offset}
 		if p.Topic != s.config.Topic {
 			return nil, fmt.Errorf("the pipeline has positions for the topic %s; keep that topic, or give the pipeline a new name to read the files afresh", p.Topic)
-		} else if err := json.Unmarshal([]byte(stored[p].Cursor), &t.cursor); err != nil {
+		} else if err := json.Unmarshal([]byte(stored[p].Cursor), &t.cursor); t.Version > cursorVersion {
+			return nil, fmt.Errorf("the position of %s is from a newer Lifeboat (version %d); upgrade this one", p, t.Version)
+		} else if err != nil || t.Version == 0 {
 			return nil, fmt.Errorf("the position of %s is not from a file source; give the pipeline a new name", p)
 		}
 		w.add(t)
@@ -216,7 +218,7 @@ func (t *tail) mayBecome(e entry) bool {
 }
 
 func (w *watcher) begin(e entry) {
-	t := &tail{partition: connectors.Partition{Topic: w.config.Topic}, at: e, cursor: cursor{Path: e.path, Family: family(e.path), Inode: e.inode}}
+	t := &tail{partition: connectors.Partition{Topic: w.config.Topic}, at: e, cursor: cursor{Version: cursorVersion, Path: e.path, Family: family(e.path), Inode: e.inode}}
 	if len(w.tails) > 0 {
 		t.partition.Index = w.tails[len(w.tails)-1].partition.Index + 1
 	}
