@@ -20,12 +20,13 @@ func init() {
 		row{name: "postgres/upsert-new", peer: "COPY", target: 0.5, prepare: upserts(false)},
 		row{name: "postgres/upsert-existing", peer: "COPY", target: 0.5, prepare: upserts(true)},
 		row{name: "postgres/snapshot", peer: "COPY", target: 0.5, prepare: tableSnapshot},
-		row{name: "postgres/changes", peer: "pg_recvlogical", prepare: tableChanges},
+		row{name: "postgres/changes", peer: "pg_recvlogical", prepare: tableChanges(hundredTransactions)},
+		row{name: "postgres/changes-one-by-one", peer: "pg_recvlogical", prepare: tableChanges(transactionForEachRow)},
 	)
 }
 
 const (
-	tableRows   = 500_000
+	tableRows   = 200_000
 	tableDigest = "SELECT count(*), sum(hashtextextended(t::text, 0)) FROM %s t"
 )
 
@@ -103,16 +104,18 @@ func upserts(existing bool) func(harness.T) (ours, peer contender) {
 	}
 }
 
-// export prepares a run from the table into a file of lines, which can be made again to read what has changed.
-func (db *orderTables) export(t harness.T, file string) (command func() *exec.Cmd) {
-	t.Cleanup(func() {
-		harness.Eventually(t, "the slot to be free", func() error {
-			_, err := db.Conn.Exec(harness.Context(t), "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots; DROP PUBLICATION bench")
-			return err
-		})
+// export prepares a run from the table into a file of lines.
+func (db *orderTables) export(t harness.T, file string, snapshot bool) *exec.Cmd {
+	source := fmt.Sprintf("type: postgres, url: %q, tables: [orders], slot: bench, snapshot: %t", db.URL, snapshot)
+	return runOnce(t, "127.0.0.1:9092", source, fmt.Sprintf("type: file, path: %q", file))
+}
+
+// whenFree runs a statement as soon as the slot's last reader has let go of it.
+func (db *orderTables) whenFree(t harness.T, sql string) {
+	harness.Eventually(t, "the slot to be free", func() error {
+		_, err := db.Conn.Exec(harness.Context(t), sql)
+		return err
 	})
-	first := runOnce(t, "127.0.0.1:9092", fmt.Sprintf("type: postgres, url: %q, tables: [orders], slot: bench", db.URL), fmt.Sprintf("type: file, path: %q", file))
-	return func() *exec.Cmd { return lifeboat(t, first.Args[1:]...) }
 }
 
 func (db *orderTables) checkExport(t harness.T, file string) {
@@ -127,7 +130,8 @@ func tableSnapshot(t harness.T) (ours, peer contender) {
 	db.Exec(t, "VACUUM orders")
 	ours = func(t harness.T, check bool) sample {
 		file := filepath.Join(harness.TempDir(t), "orders")
-		s := timed(t, db.export(t, file)())
+		defer db.whenFree(t, "SELECT pg_drop_replication_slot('bench'); DROP PUBLICATION bench")
+		s := timed(t, db.export(t, file, true))
 		if check {
 			db.checkExport(t, file)
 		}
@@ -138,30 +142,43 @@ func tableSnapshot(t harness.T) (ours, peer contender) {
 	}
 }
 
-// tableChanges reads the inserts of a hundred transactions. The peer stores the server's messages undecoded.
-func tableChanges(t harness.T) (ours, peer contender) {
-	db := ordersInPostgres(t)
-	follow := func(command func(t harness.T, file string, ours *exec.Cmd) *exec.Cmd, checked bool) contender {
-		return func(t harness.T, check bool) sample {
-			file := filepath.Join(harness.TempDir(t), "orders")
-			db.Exec(t, "TRUNCATE orders")
-			export := db.export(t, file)
-			harness.Spawn(t, export()).Expect(t, 0)
-			db.Exec(t, `DO $$ DECLARE step int := pg_relation_size('expected') / 8192 / 100 + 1; BEGIN FOR i IN 0..99 LOOP
-				INSERT INTO orders SELECT * FROM expected WHERE ctid >= format('(%s,0)', i * step)::tid AND ctid < format('(%s,0)', (i + 1) * step)::tid;
-				COMMIT; END LOOP; END $$`)
-			s := timed(t, command(t, file, export()))
-			if info, err := os.Stat(file); err != nil || info.Size() < 400*tableRows {
-				t.Fatalf("the changes were not all written: %v", err)
-			} else if check && checked {
-				db.checkExport(t, file)
+const (
+	hundredTransactions = `DO $$ DECLARE step int := pg_relation_size('expected') / 8192 / 100 + 1; BEGIN FOR i IN 0..99 LOOP
+		INSERT INTO orders SELECT * FROM expected WHERE ctid >= format('(%s,0)', i * step)::tid AND ctid < format('(%s,0)', (i + 1) * step)::tid;
+		COMMIT; END LOOP; END $$`
+	transactionForEachRow = `DO $$ DECLARE o orders; BEGIN PERFORM set_config('synchronous_commit', 'off', false);
+		FOR o IN SELECT * FROM expected LOOP INSERT INTO orders SELECT o.*; COMMIT; END LOOP; RESET synchronous_commit; END $$`
+)
+
+// tableChanges reads the inserts that a statement makes. They are made once, and each
+// run reads a copy of a slot from before. The peer stores the server's messages undecoded.
+func tableChanges(inserts string) func(harness.T) (ours, peer contender) {
+	return func(t harness.T) (ours, peer contender) {
+		db := ordersInPostgres(t)
+		db.Exec(t, "TRUNCATE orders; CREATE PUBLICATION bench FOR TABLE orders")
+		db.Exec(t, "SELECT pg_create_logical_replication_slot('before', 'pgoutput')")
+		t.Cleanup(func() { db.whenFree(t, "SELECT pg_drop_replication_slot('before'); DROP PUBLICATION bench") })
+		db.Exec(t, inserts)
+		db.Exec(t, "CHECKPOINT")
+		end := db.Query(t, "SELECT pg_current_wal_flush_lsn()")
+		follow := func(command func(t harness.T, file string) *exec.Cmd, checked bool) contender {
+			return func(t harness.T, check bool) sample {
+				file := filepath.Join(harness.TempDir(t), "orders")
+				db.Exec(t, "SELECT pg_copy_logical_replication_slot('before', 'bench')")
+				defer db.whenFree(t, "SELECT pg_drop_replication_slot('bench')")
+				s := timed(t, command(t, file))
+				if info, err := os.Stat(file); err != nil || info.Size() < 400*tableRows {
+					t.Fatalf("the changes were not all written: %v", err)
+				} else if check && checked {
+					db.checkExport(t, file)
+				}
+				return withRate(s, tableRows)
 			}
-			return withRate(s, tableRows)
 		}
-	}
-	return follow(func(_ harness.T, _ string, ours *exec.Cmd) *exec.Cmd { return ours }, true),
-		follow(func(t harness.T, file string, _ *exec.Cmd) *exec.Cmd {
+		ours = follow(func(t harness.T, file string) *exec.Cmd { return db.export(t, file, false) }, true)
+		return ours, follow(func(t harness.T, file string) *exec.Cmd {
 			return exec.Command(harness.PostgresTool(t, "pg_recvlogical"), "-d", db.URL, "--slot", "bench", "--start", "--no-loop", "-f", file,
-				"--endpos", db.Query(t, "SELECT pg_current_wal_flush_lsn()"), "-o", "proto_version=1", "-o", "publication_names=bench")
+				"--endpos", end, "-o", "proto_version=1", "-o", "publication_names=bench")
 		}, false)
+	}
 }
