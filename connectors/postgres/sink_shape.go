@@ -77,7 +77,7 @@ func (s *shape) copyStatement() string {
 // spell writes the statements. ON CONFLICT checks a row as if it were new, so it
 // cannot serve partial rows.
 func (s *shape) spell() []string {
-	given := fmt.Sprintf("ROWS FROM (%s) s(%s)",
+	given := fmt.Sprintf("(SELECT %s) s(%s)", // in FROM, the server would first copy each array into a store
 		list(s.columns, ", ", func(i int, _ column) string { return fmt.Sprintf("unnest($%d::text[])", i+1) }),
 		list(s.columns, ", ", func(i int, _ column) string { return fmt.Sprintf("c%d", i) }))
 	insert := fmt.Sprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s",
