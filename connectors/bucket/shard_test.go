@@ -90,3 +90,19 @@ func TestShardsShareOneParquetSchema(t *testing.T) {
 		t.Errorf("the schema is %s", got)
 	}
 }
+
+func TestTheNewestEntryIsSeenWhileItIsBeingReplaced(t *testing.T) {
+	dir := t.TempDir()
+	writer, reader := openShard(t, dir, connectors.Shard{Count: 2}, first), openShard(t, dir, connectors.Shard{Index: 1, Count: 2}, second)
+	done := make(chan error, 1)
+	go func() { done <- writer.writeUpTo(20) }()
+	for last := uint64(1); len(done) == 0; {
+		number, err := reader.log.newestNumber(t.Context())
+		if err != nil || number < last {
+			t.Errorf("after entry %d the newest is %d, %v", last, number, err)
+			break
+		}
+		last = number
+	}
+	must(t, <-done)
+}

@@ -223,6 +223,7 @@ func (f *folder) walk(ctx context.Context, entries []Entry, folder string, limit
 	if err != nil {
 		return nil, err
 	}
+	before := len(entries)
 	for _, name := range names {
 		if limit > 0 && len(entries) >= limit {
 			break
@@ -231,6 +232,10 @@ func (f *folder) walk(ctx context.Context, entries []Entry, folder string, limit
 		info, err := os.Stat(filepath.Join(f.root, key))
 		switch {
 		case errors.Is(err, fs.ErrNotExist): // deleted or renamed meanwhile
+			// The first keys must be those of one moment, and what replaced this one may sort before the rest.
+			if _, err := os.Lstat(filepath.Join(f.root, key)); limit > 0 && errors.Is(err, fs.ErrNotExist) {
+				return f.walk(ctx, entries[:before], folder, limit)
+			}
 		case err != nil:
 			return nil, err
 		case !info.IsDir():
