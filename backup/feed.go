@@ -39,7 +39,7 @@ func newFeed(view *View, config *SourceConfig, env *connectors.Env, out connecto
 		// A lane has about four blocks between its request and the target's answer. If they
 		// filled the budget, the pool would have to drop buffers, and garbage would double it.
 		lanes := min(max(len(view.slices), 1), maxLanes)
-		f.blockSize, parallel = min(remoteBlockSize, budget/64, max(budget/8/lanes, f.blockSize)), max(parallel, 16)
+		f.blockSize, parallel = min(remoteBlockSize, budget/64, max(budget/16/lanes, f.blockSize)), max(parallel, 16)
 	}
 	f.reading = make(chan struct{}, max(2, min(parallel, budget/4/f.blockSize)))
 	if config.Bandwidth > 0 {
