@@ -56,6 +56,9 @@ func (s *State) register(n Node) {
 		if wiped || old.Losses != n.Losses {
 			p.Eligible = without(p.Eligible, n.ID)
 		}
+		if wiped {
+			p.Former = without(p.Former, n.ID)
+		}
 		if wiped && p.Last == n.ID && len(p.Replicas) > 1 {
 			p.Last = NoLeader
 		}

@@ -30,6 +30,8 @@ type Placement struct {
 	Version int32
 	// Last is the latest leader. It leads again if a power loss leaves no replica known to be whole.
 	Last int32
+	// Former are the replicas that have left the ISR and kept their logs, the latest to leave first.
+	Former []int32
 	// During a reassignment, Replicas is the union of these.
 	Before, Target []int32
 }
@@ -55,7 +57,8 @@ type Reassignment struct {
 }
 
 // Election hands a partition to its preferred replica, if that is in sync. An
-// unclean one gives an offline partition to any live replica, and may lose records.
+// unclean one gives an offline partition to the live replica that was in sync
+// last, or else to any, and may lose records.
 type Election struct {
 	Partition Partition
 	Unclean   bool
@@ -129,6 +132,7 @@ func (s *State) revise(p *Placement, setting int, change func(*Placement, int)) 
 		p.Replicas, p.Before, p.Target = p.Target, nil, nil
 	}
 	p.ISR, p.Eligible = within(p.Replicas, p.ISR), without(within(p.Eligible, p.Replicas), p.ISR...)
+	p.Former = without(within(p.Former, p.Replicas), p.ISR...)
 	if !slices.Contains(p.ISR, p.Leader) {
 		if p.Leader = s.successor(p); p.Leader != NoLeader || led {
 			p.lead(p.Leader)
@@ -165,6 +169,7 @@ func (p *Placement) drop(node int32, minISR int) {
 	if !slices.Contains(p.ISR, node) {
 		return
 	}
+	p.Former = append([]int32{node}, without(p.Former, node)...)
 	if p.ISR = without(p.ISR, node); len(p.ISR) < minISR {
 		p.Eligible = append(slices.Clone(p.Eligible), node)
 	}
@@ -194,11 +199,12 @@ func (s *State) changeISR(change ISRChange) {
 }
 
 func (s *State) elect(p *Placement, unclean bool) {
-	live := slices.IndexFunc(p.Replicas, s.Live)
+	candidates := slices.Concat(p.Former, p.Replicas)
+	live := slices.IndexFunc(candidates, s.Live)
 	switch {
 	case unclean && p.Leader == NoLeader && live >= 0:
 		p.Eligible = nil
-		p.lead(p.Replicas[live])
+		p.lead(candidates[live])
 	case !unclean && p.Leader != p.Replicas[0] && slices.Contains(p.ISR, p.Replicas[0]):
 		p.lead(p.Replicas[0])
 	}
