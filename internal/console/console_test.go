@@ -121,6 +121,7 @@ func TestVerdicts(t *testing.T) {
 		"paused past it":           {engine.Health{State: engine.Paused}, new(61.0), nil, Bad},
 		"failing within it":        {engine.Health{State: engine.Failing}, new(5.0), nil, Watch},
 		"failing with no point":    {engine.Health{State: engine.Failing}, nil, nil, Bad},
+		"held back with no point":  {engine.Health{State: engine.Running, HeldBack: 1}, nil, nil, Bad},
 		"the first run":            {engine.Health{State: engine.Running}, nil, nil, Watch},
 		"a recent gap":             {engine.Health{State: engine.Running, LastGap: now.Add(-time.Hour)}, new(5.0), nil, Watch},
 		"a partition held back":    {engine.Health{State: engine.Running, HeldBack: 1}, new(5.0), nil, Watch},

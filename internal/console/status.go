@@ -115,7 +115,7 @@ func judge(p *Pipeline, now time.Time) Verdict {
 	switch {
 	case p.State == engine.Halted, p.Drill != nil && !p.Drill.Passed:
 		return Bad
-	case p.Loss != nil && *p.Loss > p.Objective, failing && p.Loss == nil:
+	case p.Loss != nil && *p.Loss > p.Objective, p.Loss == nil && (failing || p.HeldBack > 0):
 		return Bad
 	case failing, p.State == engine.Paused, p.State == engine.Starting, p.Protects && p.Loss == nil:
 		return Watch
