@@ -230,6 +230,12 @@ func TestOnePartitionIsRefusedForAWhile(t *testing.T) {
 	want[2] = nil
 	mirror.Await(t, "the other partitions", func() error { return harness.Differ(want, p.target.Read(t, p.topic), false) })
 	s := p.status()
+	mirror.Await(t, "the state topic's marker", func() error { // which may come after the other partitions'
+		if s = p.status(); len(s.Problems) == 0 {
+			return errors.New("the status names no problem")
+		}
+		return nil
+	})
 	harness.Mentions(t, strings.Join(s.Problems, "\n"), p.topic+"/2", "KAFKA_STORAGE_ERROR")
 	equal(t, "lag", s.LagRecords, 100)
 
