@@ -94,7 +94,8 @@ func digestTopics(t harness.T, c *harness.Cluster, topics ...string) digests {
 				return
 			}
 			sums.of(p.Topic, p.Partition).add(p.Records)
-			if p.Records[len(p.Records)-1].Offset+1 == ends[p.Topic][p.Partition].Offset {
+			// A transaction's marker may have landed after the end was listed.
+			if end := ends[p.Topic][p.Partition].Offset; p.Records[0].Offset < end && p.Records[len(p.Records)-1].Offset+1 >= end {
 				unread--
 			}
 		})
